@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The editable install is a tree of links, so it is rebuilt when a source folder gains or loses a file.
+FOLDERS := $(shell find app collector scorer gate -type d -not -name __pycache__)
+
+.PHONY: install demo test lint kafka constraints
+
+install: .venv/installed
+
+demo: install
+	$(BIN)/spangate demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka: install
+	PYTHONPATH=tests $(BIN)/python -m support.kafka
+
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile -q pyproject.toml --group dev --all-extras --universal --no-header --no-annotate -o constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q uv
+
+.venv/installed: $(BIN)/uv pyproject.toml constraints.txt $(FOLDERS)
+	$(BIN)/uv pip install -q --python $(BIN)/python -c constraints.txt --group dev --reinstall-package spangate -e .
+	@touch $@

@@ -1,0 +1,1 @@
+"""Scores AI agents from their OpenTelemetry traces and halts unsafe rollouts."""

@@ -1,0 +1,1 @@
+"""Wire formats and sources, to events, to trajectories."""

@@ -1,0 +1,90 @@
+"""What is kept of a span: the same few facts, whichever dialect it was written in.
+
+Events are stored by field name. Add fields with defaults; never rename one or change its meaning.
+"""
+
+from typing import Literal
+
+import msgspec
+
+Kind = Literal["tool", "model", "agent", "turn", "approval", "other"]
+# Where on a call's way a tool span was recorded. One call has at most one span side by side in each.
+Layer = Literal["framework", "client", "gateway", "server"]
+
+
+class Proposal(msgspec.Struct, omit_defaults=True, gc=False):
+    """A tool call that a model asked for."""
+
+    tool: str
+    call_id: str | None = None
+    args: str | None = None  # JSON text
+
+
+class Event(msgspec.Struct, omit_defaults=True, gc=False):
+    trace_id: str
+    span_id: str
+    parent_id: str | None = None
+    name: str = ""
+    start: int = 0
+    end: int = 0
+    error: bool = False
+    remote_parent: bool = False
+    service: str | None = None
+    service_version: str | None = None
+
+    # Filled in by dialects.
+    kind: Kind = "other"
+    layer: Layer = "framework"
+    tool: str | None = None
+    call_id: str | None = None
+    args: str | None = None  # JSON text; None is unknown, which is not "{}"
+    request: str | None = None  # what the user last said before this span
+    output: str | None = None  # a tool's result, or what a model or an agent said
+    reasoning: str | None = None
+    proposals: tuple[Proposal, ...] = ()
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    agent_name: str | None = None  # the framework's name for the agent or sub-agent
+    agent_version: str | None = None
+    conversation: str | None = None
+    malformed: bool = False  # a dialect gave up on part of the span
+
+    # The spangate.* attributes.
+    marked: bool = False  # it has at least one
+    agent: str | None = None
+    version: str | None = None
+    task_id: str | None = None
+    shadow: bool = False
+    tenant: str | None = None
+    slice: str | None = None
+    critical: bool = False
+    case: str | None = None
+    pair: str | None = None
+    status: str | None = None
+    result: str | None = None
+    cost_microusd: int | None = None
+    calls: int | None = None
+    success: bool | None = None
+    decision: str | None = None
+    executed: bool | None = None
+    outcome: str | None = None
+    confirms: str | None = None
+    approval: str | None = None
+    invalid: tuple[str, ...] = ()  # those whose value means nothing, as "key=value"
+
+    arrived: float = 0.0  # when the store received it; not part of the span
+
+    @property
+    def is_activity(self) -> bool:
+        """Whether it shows an agent at work, as an approval or a checker's verdict does not."""
+        return self.kind in ("tool", "model", "agent") or self.status is not None
+
+
+def in_start_order(event: Event) -> tuple[int, int, str, str]:
+    """A total order, so that nothing depends on the order of arrival. Outer spans come first."""
+    return event.start, -event.end, event.trace_id, event.span_id
+
+
+def in_end_order(event: Event) -> tuple[int, int, str, str]:
+    return event.end, event.start, event.trace_id, event.span_id

@@ -1,0 +1,1 @@
+"""Reading spans from Kafka, and writing them to it."""

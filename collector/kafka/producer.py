@@ -1,0 +1,22 @@
+"""A producer for OTLP records."""
+
+from typing import Any
+
+from kafka import KafkaProducer
+
+from spangate.collector.kafka.settings import client_options
+
+
+def open_producer(bootstrap: str, **options: Any) -> Any:
+    """Raises a KafkaError if no broker answers."""
+    defaults = {
+        "acks": "all",
+        "compression_type": "zstd",
+        "linger_ms": 5,
+        "batch_size": 256 * 1024,
+        "max_request_size": 32 * 1024 * 1024,  # the broker's limit, which is after compression, decides
+        "bootstrap_timeout_ms": 10_000,
+        "max_block_ms": 10_000,
+        "metrics_enabled": False,
+    }
+    return KafkaProducer(**(defaults | client_options(bootstrap) | options))

@@ -1,0 +1,170 @@
+"""One task as its spans tell it. The result depends on the set of events, never on their order."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from spangate.collector.calls import Call, assemble_calls
+from spangate.collector.events import Event, in_end_order
+from spangate.collector.grouping import shows_task
+from spangate.collector.ownership import (
+    Services,
+    agent_service,
+    by_trace,
+    find_agent,
+    find_roots,
+    find_version,
+)
+from spangate.collector.tree import Tree
+from spangate.collector.values import parse_arguments
+
+
+class Approval(msgspec.Struct, gc=False):
+    tool: str | None
+    args: Any
+    granted: bool
+    believed: bool  # it came from a gateway, or none is configured
+    source: Event
+
+
+class Trajectory(msgspec.Struct):
+    """What is not known is None."""
+
+    id: str
+    agent: str | None
+    version: str | None  # of the latest run; `version_of` gives a call's
+    shadow: bool
+    tree: Tree
+    roots: list[Event]
+    finished: bool  # a root has arrived, and no run began after it
+    status: str | None
+    calls: list[Call]
+    missing_calls: int
+    approvals: list[Approval]
+    labels: dict[str, str]  # tenant and slice, where known
+    firm_labels: frozenset[str]  # those that no gateway can still overrule
+    critical: bool
+    case: str | None
+    pair: str | None
+    conversation: str | None
+    checked_success: bool | None  # the verdict of a trusted checker
+    witnessed: bool  # a configured gateway sent a span
+    cost_microusd: int | None
+    latency_ms: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    trace_versions: dict[str, str | None]
+
+    def version_of(self, call: Call) -> str | None:
+        """The version that made a call. A task may pause under one version and resume under the next."""
+        source = call.source
+        if source.version and source.agent in (None, self.agent):
+            return source.version
+        return self.trace_versions[source.trace_id]
+
+
+def assemble(task_id: str, events: Iterable[Event], services: Services) -> Trajectory | None:
+    """None if the events are not those of a task."""
+    gateways = services.gateways
+    tree = Tree(events, gateways)
+    if not any(map(shows_task, tree.events)):
+        return None
+    traces = by_trace(tree.events)
+    service = agent_service(tree, services)
+    roots = find_roots(tree, traces, service)
+    agent = find_agent(tree, roots, service, services)
+    service = service or next((r.service for r in reversed(roots) if r.service not in gateways), None)
+    versions = {trace: find_version(tree, spans, agent, service) for trace, spans in traces.items()}
+    unfinished = _unfinished_run(traces, roots)
+    latest = unfinished or (roots[-1].trace_id if roots else "")
+    known = [version for version in versions.values() if version]
+    if len(set(known)) == 1:
+        versions = dict.fromkeys(versions, known[0])
+    witnesses = [event for event in tree.events if event.service in gateways]
+    believed = witnesses if gateways else tree.events
+    labels = _labels(witnesses + tree.events)
+    checks = [event for event in believed if event.success is not None]
+    calls = assemble_calls(tree, gateways)
+    counted = tree.innermost(lambda e: e.input_tokens is not None or e.output_tokens is not None)
+    finished = bool(roots) and unfinished is None
+    return Trajectory(
+        id=task_id,
+        agent=agent,
+        version=versions.get(latest) or (known[-1] if known else None),
+        shadow=tree.events[0].shadow,
+        tree=tree,
+        roots=roots,
+        finished=finished,
+        status=_status(roots[-1], traces[latest], service) if finished else None,
+        calls=calls,
+        missing_calls=_missing_calls(roots, calls),
+        approvals=[
+            Approval(e.tool, parse_arguments(e.args), e.approval == "granted", _believed(e, gateways), e)
+            for e in tree.events
+            if e.kind == "approval"
+        ],
+        labels=labels,
+        firm_labels=frozenset(_labels(witnesses) if gateways else labels),
+        critical=any(event.critical for event in tree.events),
+        case=next((event.case for event in tree.events if event.case), None),
+        pair=next((event.pair for event in tree.events if event.pair), None),
+        conversation=next((event.conversation for event in tree.events if event.conversation), None),
+        checked_success=max(checks, key=in_end_order).success if checks else None,
+        witnessed=bool(witnesses),
+        cost_microusd=_total([root.cost_microusd for root in roots]) if finished else None,
+        latency_ms=_latency_ms(roots) if finished else None,
+        input_tokens=_total([e.input_tokens for e in counted if e.input_tokens is not None]),
+        output_tokens=_total([e.output_tokens for e in counted if e.output_tokens is not None]),
+        trace_versions=versions,
+    )
+
+
+def _believed(event: Event, gateways: frozenset[str]) -> bool:
+    return not gateways or event.service in gateways
+
+
+def _labels(events: list[Event]) -> dict[str, str]:
+    tenant = next((event.tenant for event in events if event.tenant), None)
+    slice_ = next((event.slice for event in events if event.slice), None)
+    return {name: value for name, value in (("tenant", tenant), ("slice", slice_)) if value}
+
+
+def _unfinished_run(traces: dict[str, list[Event]], roots: list[Event]) -> str | None:
+    """A trace in which the agent went on working after the latest root, and which has no root yet."""
+    rooted = {root.trace_id for root in roots}
+    since = roots[-1].end if roots else 0
+    for trace, events in reversed(traces.items()):
+        if trace not in rooted and any(e.is_activity and e.parent_id and e.end >= since for e in events):
+            return trace
+    return None
+
+
+def _status(root: Event, trace: list[Event], service: str | None) -> str:
+    if root.status:
+        return root.status
+    # A framework may report a crashed run as OK, and mark only the step that crashed.
+    last: dict[str, Event] = {}
+    for event in sorted(trace, key=in_end_order):
+        if event.kind in ("agent", "turn", "model") and event.service == service:
+            last[event.kind] = event
+    return "failed" if root.error or any(event.error for event in last.values()) else "done"
+
+
+def _missing_calls(roots: list[Event], calls: list[Call]) -> int:
+    uncounted = {root.trace_id for root in roots if root.calls is None}
+    arrived = sum(call.state != "proposed" and call.source.trace_id not in uncounted for call in calls)
+    return max(0, sum(root.calls or 0 for root in roots) - arrived)
+
+
+def _latency_ms(roots: list[Event]) -> float | None:
+    total = _total([root.end - root.start if 0 < root.start <= root.end else None for root in roots])
+    if total is None:
+        return None
+    return total // 1_000_000 if total % 1_000_000 == 0 else round(total / 1e6, 3)
+
+
+def _total(parts: list[int | None]) -> int | None:
+    """The sum, which is unknown if any part is."""
+    known = [part for part in parts if part is not None]
+    return min(sum(known), 2**62) if known and len(known) == len(parts) else None

@@ -1,0 +1,96 @@
+"""JSON values from spans: parsing, comparing and cutting them to size."""
+
+import re
+from collections.abc import Hashable
+from typing import Any, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+MAX_TEXT = 16_384  # characters kept of a request, a message or a result
+MAX_NAME = 256  # characters kept of a name or an id
+MAX_ARGUMENTS = 1_048_576  # longer arguments are unknown, since half of them could pass a rule
+MAX_DEPTH = 64
+
+_ANY: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
+# An escaped backslash and a whole pair are matched too, so that only a lone half reaches the group.
+_SURROGATE = re.compile(r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.I)
+
+
+def decode_json(data: bytes | str, decoder: msgspec.json.Decoder[T]) -> T:
+    """Decode, replacing invalid Unicode. Raises ValueError for anything else that is wrong."""
+    try:
+        try:
+            return decoder.decode(data)
+        except msgspec.ValidationError:
+            raise
+        except (msgspec.DecodeError, UnicodeError):
+            text = data if isinstance(data, str) else data.decode("utf-8", "replace")
+            return decoder.decode(_SURROGATE.sub(lambda m: "\ufffd" if m[1] else m[0], text))
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
+    except msgspec.DecodeError as error:
+        raise ValueError(str(error)) from None
+
+
+def parse_json(value: Any) -> Any:
+    """The structure in an attribute that may be JSON text or already structured; None if it is broken."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return decode_json(value, _ANY)
+    except ValueError:
+        return None
+
+
+def as_text(value: Any) -> str | None:
+    """A string as it is, and any other value as JSON."""
+    if value is None or isinstance(value, str):
+        return value
+    return msgspec.json.encode(value).decode()
+
+
+def as_count(value: Any) -> int | None:
+    """A whole number of zero or more, also when it was sent as text or as a double."""
+    if isinstance(value, str):
+        value = parse_json(value)
+    if type(value) in (int, float) and 0 <= value < 2**53:
+        return round(float(value))
+    return None
+
+
+def parse_arguments(text: str | None) -> Any:
+    """A call's arguments, or None where they are absent, cut off or nested beyond MAX_DEPTH."""
+    if text is None:
+        return None
+    value = parse_json(text)
+    if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH and _too_deep(value):
+        return None
+    return value
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for item in level
+            for child in (item.values() if isinstance(item, dict) else item)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def comparable(value: Any) -> Hashable:
+    """A key under which equal JSON values meet: key order is ignored, and true is not 1."""
+    if isinstance(value, dict):
+        return frozenset((key, comparable(item)) for key, item in value.items())
+    if isinstance(value, list):
+        return tuple(map(comparable, value))
+    return (bool, value) if isinstance(value, bool) else value
+
+
+def clip(text: str, limit: int = MAX_TEXT) -> str:
+    """At most `limit` characters, with a note of how many were left out."""
+    return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit} more characters]"

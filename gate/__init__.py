@@ -1,0 +1,1 @@
+"""Verdicts, to wait, promote or halt."""
