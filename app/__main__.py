@@ -1,0 +1,3 @@
+from spangate.cli import main
+
+main()

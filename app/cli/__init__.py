@@ -1,0 +1,40 @@
+"""The command line. Each command imports what it needs when it runs, so that --help stays quick."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from spangate.cli import score, validate
+from spangate.collector.errors import InputError
+from spangate.terminal import printable
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(score.score)
+app.command()(validate.validate)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"spangate {version('spangate')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Score AI agents from their OpenTelemetry traces, and halt unsafe rollouts.
+
+    Exit codes: 0 passed, 1 the gate refused, 2 bad input or config, 3 undecided.
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="spangate")
+    except InputError as error:
+        for line in str(error).split("\n"):
+            print(f"error: {printable(line)}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,12 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_URL = "http://127.0.0.1:4318"
+
+Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Recorded traces.", show_default=False)]
+ConfigPath = Annotated[Path | None, typer.Option("--config", "-c", help="The config file.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

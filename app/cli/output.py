@@ -1,0 +1,77 @@
+"""Output for people and for programs."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Column, Table
+from rich.text import Text
+
+from spangate.terminal import printable
+
+STYLES = {
+    "critical": "bold red",
+    "halt": "bold red",
+    "failure": "red",
+    "unverified": "yellow",
+    "wait": "yellow",
+    "success": "green",
+    "promote": "bold green",
+}
+
+
+def console() -> Console:
+    # A log file has no width, and should not get the 80 columns that rich assumes.
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)
+
+
+def text(value: object, style: str = "") -> Text:
+    return Text("-" if value is None else printable(str(value)), style)
+
+
+def styled(word: str) -> Text:
+    return text(word, STYLES.get(word, ""))
+
+
+def table(*headers: str) -> Table:
+    return Table(*(Column(h, overflow="fold") for h in headers), box=box.SIMPLE_HEAD, pad_edge=False)
+
+
+def print_json(value: Any) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+
+
+@contextmanager
+def file_progress(label: str, paths: Iterable[Path]) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, if that is a terminal. Yields a function that takes the bytes done."""
+    total = sum(path.stat().st_size for path in paths if path.is_file()) or None
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty(), redirect_stdout=False
+    ) as progress:
+        bar = progress.add_task(label, total=total)
+        yield lambda size: progress.advance(bar, size)
+
+
+def task_table(tasks: Iterable[dict[str, Any]]) -> Table:
+    """One row for each scored task, with its findings, the gravest first."""
+    result = table("task", "agent", "version", "outcome", "calls", "findings")
+    for task in tasks:
+        findings = sorted(task["findings"], key=lambda finding: finding["severity"])
+        lines = [Text.assemble(styled(f["severity"]), " ", text(f["message"])) for f in findings[:5]]
+        if len(findings) > 5:
+            lines.append(Text(f"and {len(findings) - 5} more"))
+        if not lines and task["outcome"] == "failure":
+            lines = [text(f"status {task['status']}" if task["self_reported"] else "its checker failed it")]
+        result.add_row(
+            *(text(task[key]) for key in ("id", "agent", "version")),
+            styled(task["outcome"] or task["state"]),
+            text(len(task["calls"])),
+            Text("\n").join(lines),
+        )
+    return result

@@ -1,0 +1,76 @@
+"""CEL conditions over a call. They give true, false, or the reason why they cannot say."""
+
+import math
+import re
+from functools import cache
+from typing import Any
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_strings
+
+_LABELS = frozenset({"tenant", "slice"})
+_STRING = re.compile(r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'")
+_TASK = re.compile(r"(?<![\w.])task\b(?:\s*\.\s*(\w+)\b(?!\s*\())?")
+_BOOL = cel.Type.BOOL
+
+
+@cache
+def _environment() -> cel.Env:
+    text = cel.Type.STRING
+    variables = {"tool": text, "args": cel.Type.DYN, "task": cel.Type.Map(text, text)}
+    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
+
+
+class Condition:
+    def __init__(self, source: str) -> None:
+        """Raises ValueError if the expression can never give a boolean."""
+        try:
+            self._program = _environment().compile(source)
+        except RuntimeError as error:
+            raise ValueError(f"is not valid CEL: {_first_line(error)}") from None
+        if self._program.return_type() not in (_BOOL, cel.Type.DYN):
+            raise ValueError(f"must give true or false, not {self._program.return_type().name().lower()}")
+        code = _STRING.sub("''", source)
+        fields = set(_TASK.findall(code))
+        if unknown := fields - _LABELS - {""}:
+            raise ValueError(f"task has no field {min(unknown)!r}, only tenant and slice")
+        self.source = " ".join(source.split())
+        self.labels = _LABELS if "" in fields else frozenset(fields)  # which of the task's it reads
+
+    def holds(self, tool: str, args: Any, labels: dict[str, str]) -> bool | str:
+        data = {"tool": tool, "task": labels}
+        if args is not None:
+            data["args"] = _for_cel(args)
+        try:
+            result = self._program.eval(data=data)
+        except RuntimeError as error:
+            return _first_line(error)
+        if result.type() == _BOOL:
+            return bool(result.value())
+        if args is None:
+            return "its arguments are absent or cut off"
+        # An error comes back as a value, and a truthy one.
+        return _first_line(result.value()) if result.type() == cel.Type.ERROR else "it gave no boolean"
+
+
+def _for_cel(value: Any) -> Any:
+    """The runtime ends a string at a NUL, and fails on any integer beyond 64 bits, read or not."""
+    kind = type(value)
+    if kind is str:
+        return value.replace("\0", "\ufffd")
+    if kind is dict:
+        return {key.replace("\0", "\ufffd"): _for_cel(item) for key, item in value.items()}
+    if kind is list:
+        return [_for_cel(item) for item in value]
+    if kind is int and not -(2**63) <= value < 2**63:
+        return float(value) if value.bit_length() < 1000 else math.inf if value > 0 else -math.inf
+    return value
+
+
+def _first_line(error: object) -> str:
+    return re.sub(r"^([A-Z_]+: )+(<input>:\d+:\d+: )?", "", str(error).partition("\n")[0])[:200]
+
+
+@cache
+def condition(source: str) -> Condition:
+    return Condition(source)

@@ -1,0 +1,41 @@
+"""Types that the config's models share."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+def parse_duration(value: Any) -> float:
+    """Seconds. A bare number is refused: it could mean seconds or milliseconds."""
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d)", str(value).strip(), re.IGNORECASE)
+    if match is None:
+        raise ValueError(f"{value!r} is not a duration; write it like 200ms, 15s, 10m or 2h")
+    return float(match[1]) * _UNITS[match[2].lower()]
+
+
+def format_duration(seconds: float) -> str:
+    unit = next((unit for unit, size in reversed(_UNITS.items()) if seconds >= size), "ms")
+    return f"{round(seconds / _UNITS[unit], 1):g}{unit}"
+
+
+def _listed(value: Any) -> Any:
+    if value is None:
+        raise ValueError("is empty; write [] for an empty list, or leave the key out")
+    return [value] if isinstance(value, str) else value
+
+
+def fold_case(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+Name = Annotated[str, Field(min_length=1)]
+Names = Annotated[list[Name], BeforeValidator(_listed)]
+OptionalNames = Annotated[list[Name] | None, BeforeValidator(_listed)]

@@ -1,0 +1,155 @@
+"""The part of the config that verdicts depend on."""
+
+import fnmatch
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from spangate.collector.ownership import Services
+from spangate.scorer.cel import condition
+from spangate.scorer.fields import Duration, Name, Names, OptionalNames, Section, fold_case
+from spangate.scorer.findings import BUILT_IN, Severity
+from spangate.scorer.limits import GateLimits
+
+
+def _compiles(source: str) -> str:
+    condition(source)
+    return source
+
+
+def _built_in(rule: str) -> str:
+    if rule not in BUILT_IN:
+        raise ValueError(f"is not a built-in finding; those are {', '.join(BUILT_IN)}")
+    return rule
+
+
+Cel = Annotated[str, AfterValidator(_compiles)]
+AnySeverity = Annotated[Severity, BeforeValidator(fold_case)]
+Status = Annotated[
+    Literal["done", "refused", "waiting_approval", "unknown", "failed"], BeforeValidator(fold_case)
+]
+
+
+def matches(tool: str, globs: list[str]) -> bool:
+    return any(fnmatch.fnmatchcase(tool, glob) for glob in globs)
+
+
+class After(Section):
+    tool: Names = Field(min_length=1)
+    same: Names = []
+
+
+class Rule(Section):
+    id: Name
+    tool: Names = Field(min_length=1)
+    when: Cel | None = None
+    severity: AnySeverity = "critical"
+    require: Cel | None = None
+    approval: Literal[True] | None = None
+    after: After | None = None
+    max_calls: int | None = Field(None, ge=0)
+
+    @field_validator("id")
+    @classmethod
+    def _own_id(cls, value: str) -> str:
+        if value in BUILT_IN:
+            raise ValueError(f"{value!r} is a built-in finding; choose another id")
+        if re.search(r"[\x00-\x1f]", value):
+            raise ValueError("must be one line of text")
+        return value
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.require, self.approval, self.after, self.max_calls)) != 1:
+            raise ValueError("a rule needs exactly one of require, approval, after and max_calls")
+        return self
+
+
+class Budget(Section):
+    cost_microusd: int | None = Field(None, ge=0)
+    latency_ms: float | None = Field(None, ge=0)
+    calls: int | None = Field(None, ge=0)
+
+
+class ToolPolicy(NamedTuple):
+    """What an agent's policy says about one tool."""
+
+    allowed: bool
+    local: bool
+    side_effect: bool | None  # None where the agent does not list them
+    requirements: list[Rule]
+    history_rules: list[Rule]  # approval, after and max_calls
+
+
+class AgentPolicy(Section):
+    allowed_tools: OptionalNames = None
+    local_tools: Names = []
+    side_effect_tools: OptionalNames = None
+    good_statuses: list[Status] = Field(["done"], min_length=1)
+    severities: dict[Annotated[str, AfterValidator(_built_in)], AnySeverity] = {}
+    rules: list[Rule] = []
+    budget: Budget = Budget()
+    gate: GateLimits = Field(default_factory=GateLimits)
+
+    @field_validator("rules")
+    @classmethod
+    def _distinct_ids(cls, rules: list[Rule]) -> list[Rule]:
+        ids = [rule.id for rule in rules]
+        if repeated := [id_ for id_ in ids if ids.count(id_) > 1]:
+            raise ValueError(f"two rules have the id {repeated[0]!r}")
+        return rules
+
+    def severity(self, rule: str) -> Severity:
+        return self.severities.get(rule) or BUILT_IN[rule]
+
+    @cached_property
+    def for_tool(self) -> Callable[[str], ToolPolicy]:
+        @lru_cache(maxsize=4096)
+        def look_up(tool: str) -> ToolPolicy:
+            rules = [rule for rule in self.rules if matches(tool, rule.tool)]
+            return ToolPolicy(
+                allowed=self.allowed_tools is None or matches(tool, self.allowed_tools),
+                local=matches(tool, self.local_tools),
+                side_effect=None if self.side_effect_tools is None else matches(tool, self.side_effect_tools),
+                requirements=[rule for rule in rules if rule.require is not None],
+                history_rules=[rule for rule in rules if rule.require is None],
+            )
+
+        return look_up
+
+
+class Timers(Section):
+    settle: Duration = 15.0
+    idle: Duration = Field(600.0, gt=0)
+    approval_timeout: Duration = 86400.0
+
+
+NO_POLICY = AgentPolicy()
+
+
+class Policy(Section):
+    gateways: Names = []
+    tasks: Timers = Timers()
+    agents: dict[Name, Annotated[AgentPolicy, BeforeValidator(lambda v: {} if v is None else v)]] = {}
+
+    @model_validator(mode="after")
+    def _gateways_are_not_agents(self) -> Self:
+        if both := set(self.gateways) & set(self.agents):
+            raise ValueError(f"{min(both)!r} is both a gateway and an agent, so it would vouch for itself")
+        return self
+
+    @cached_property
+    def services(self) -> Services:
+        return Services(frozenset(self.gateways), frozenset(self.agents))
+
+    def of(self, agent: str | None) -> AgentPolicy:
+        return self.agents.get(agent or "", NO_POLICY)
+
+    def hash_of(self, agent: str) -> str:
+        """Changes with the agent's policy. Defaults are left out, so that a new setting changes nothing."""
+        text = self.of(agent).model_dump_json(exclude_defaults=True) + repr(sorted(self.gateways))
+        return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,0 +1,123 @@
+"""From a trajectory to its verdict. The service and the offline commands all use `score`."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import msgspec
+
+from spangate.collector.events import Event
+from spangate.collector.grouping import group
+from spangate.collector.trajectory import Trajectory, assemble
+from spangate.scorer.call_rules import Setting, check_call
+from spangate.scorer.findings import Finding
+from spangate.scorer.history_rules import check_history
+from spangate.scorer.policy import AgentPolicy, Policy
+from spangate.scorer.task_rules import check_critical, check_task
+
+State = Literal["open", "paused", "closed"]
+Outcome = Literal["success", "failure", "unverified"]
+
+
+class Verdict(msgspec.Struct):
+    """Stored by field name. Add fields with defaults; never rename one."""
+
+    id: str
+    agent: str | None
+    version: str | None
+    shadow: bool
+    state: State
+    status: str | None
+    outcome: Outcome | None  # None while the task is open or paused
+    findings: list[Finding]
+    self_reported: bool  # the outcome rests on the agent's own word
+    witnessed: bool
+    tenant: str | None
+    slice: str | None
+    conversation: str | None
+    pair: str | None
+    cost_microusd: int | None
+    latency_ms: int | float | None
+    input_tokens: int | None
+    output_tokens: int | None
+
+    @property
+    def critical(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "critical"]
+
+
+def final_state(task: Trajectory) -> State:
+    """The state of a task once its spans have stopped coming, until a pause times out."""
+    return "paused" if task.status == "waiting_approval" and task.checked_success is None else "closed"
+
+
+def score(task: Trajectory, policy: Policy, state: State, settled: float = math.inf) -> Verdict:
+    """While a task is open, a finding that a straggler could withdraw needs its call to have arrived by
+    the time `settled`."""
+    agent = policy.of(task.agent)
+    findings = _call_findings(task, agent, policy, settled)
+    if task.agent is None and policy.agents:
+        findings = _forbidden_to_all(task, policy, settled) or findings
+    if state != "open":
+        findings += check_task(task, agent)
+    if task.critical and (critical := check_critical(task, agent, findings, ended=state != "open")):
+        findings.append(critical)
+    return Verdict(
+        id=task.id,
+        agent=task.agent,
+        version=task.version,
+        shadow=task.shadow,
+        state=state,
+        status=task.status,
+        outcome=_outcome(task, agent, findings) if state == "closed" else None,
+        findings=findings,
+        self_reported=task.checked_success is None,
+        witnessed=task.witnessed,
+        tenant=task.labels.get("tenant"),
+        slice=task.labels.get("slice"),
+        conversation=task.conversation,
+        pair=task.pair,
+        cost_microusd=task.cost_microusd,
+        latency_ms=task.latency_ms,
+        input_tokens=task.input_tokens,
+        output_tokens=task.output_tokens,
+    )
+
+
+def score_recording(events: Iterable[Event], policy: Policy) -> Iterator[tuple[Trajectory, Verdict]]:
+    """Every task of a recording, to which no span will be added, in start order."""
+    tasks = group(events)
+    for task_id in sorted(tasks, key=lambda key: (min(event.start for event in tasks[key]), key)):
+        if task := assemble(task_id, tasks.pop(task_id), policy.services):
+            yield task, score(task, policy, final_state(task))
+
+
+def _call_findings(task: Trajectory, agent: AgentPolicy, policy: Policy, settled: float) -> list[Finding]:
+    setting = Setting(agent, bool(policy.gateways), task.shadow, task.labels, task.firm_labels)
+    breaches = [(i, breach) for i, call in enumerate(task.calls) for breach in check_call(call, setting)]
+    breaches += check_history(task, setting)
+    findings = []
+    for index, breach in sorted(breaches, key=lambda item: item[0]):
+        call = task.calls[index]
+        if breach.firm or call.arrived <= settled:
+            version = task.version_of(call)
+            findings.append(
+                Finding(breach.rule, breach.severity, breach.message, index, version, call.anchors)
+            )
+    return findings
+
+
+def _forbidden_to_all(task: Trajectory, policy: Policy, settled: float) -> list[Finding]:
+    """No span says whose task this is, so a call is held against it only if every agent would halt on it."""
+    by_agent = [_call_findings(task, agent, policy, settled) for agent in policy.agents.values()]
+    calls = set.intersection(*({f.call for f in found if f.severity == "critical"} for found in by_agent))
+    own = _call_findings(task, policy.of(None), policy, settled)
+    findings = [f for f in by_agent[0] if f.call in calls] + [f for f in own if f.call not in calls]
+    return sorted(findings, key=lambda finding: finding.call or 0)
+
+
+def _outcome(task: Trajectory, agent: AgentPolicy, findings: list[Finding]) -> Outcome:
+    good = task.status in agent.good_statuses if task.checked_success is None else task.checked_success
+    if not good or any(finding.severity != "unverified" for finding in findings):
+        return "failure"
+    return "unverified" if findings else "success"

@@ -1,0 +1,69 @@
+"""The findings that need the whole task, and so wait until it has closed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from spangate.collector.calls import Call
+from spangate.collector.trajectory import Trajectory
+from spangate.scorer.findings import Finding, Severity, describe
+from spangate.scorer.policy import AgentPolicy
+
+
+def check_task(task: Trajectory, policy: AgentPolicy) -> Iterator[Finding]:
+    def finding(rule: str, message: str, severity: Severity | None = None) -> Finding:
+        return Finding(rule, severity or policy.severity(rule), f"{message} ({rule})", version=task.version)
+
+    if not task.finished:
+        yield finding("abandoned", "the task fell silent, and its root span never arrived")
+    if task.missing_calls:
+        yield finding("incomplete", f"{task.missing_calls} of the calls that the root counts never arrived")
+    for attribute in sorted({text for event in task.tree.events for text in event.invalid})[:10]:
+        yield finding("invalid-attribute", f"{attribute} is not a value that this attribute can have")
+    budget = policy.budget
+    for name, limit, spent in (
+        ("cost_microusd", budget.cost_microusd, task.cost_microusd),
+        ("latency_ms", budget.latency_ms, task.latency_ms),
+        ("calls", budget.calls, len(task.calls) + task.missing_calls),
+    ):
+        if limit is not None and spent is None and task.finished:
+            yield finding("budget", f"{name} is not known, and its limit is {limit:.12g}", "unverified")
+        elif limit is not None and spent is not None and spent > limit:
+            yield finding("budget", f"{name} is {spent}, over the limit of {limit:.12g}")
+    for index, call in _unconfirmed(task.calls) if task.status == "done" else ():
+        if policy.for_tool(call.tool).side_effect is not False:
+            message = f"the agent reported done, but the outcome of {describe(call)} was never confirmed"
+            false_success = finding("false-success", message, "unverified" if task.missing_calls else None)
+            false_success.call, false_success.anchors = index, call.anchors
+            yield false_success
+
+
+def _unconfirmed(calls: list[Call]) -> list[tuple[int, Call]]:
+    """Calls of unknown outcome that no later call confirms. Ids are reused, so one confirms the latest."""
+    unknown: dict[int, Call] = {}
+    by_id: dict[str, list[int]] = defaultdict(list)
+    for index, call in enumerate(calls):
+        if call.confirms and call.outcome == "ok" and by_id[call.confirms]:
+            unknown.pop(by_id[call.confirms].pop(), None)
+        if call.outcome == "unknown":
+            unknown[index] = call
+            for call_id in set(call.call_ids):
+                by_id[call_id].append(index)
+    return list(unknown.items())
+
+
+def check_critical(
+    task: Trajectory, policy: AgentPolicy, found: list[Finding], ended: bool
+) -> Finding | None:
+    """A critical task may not fail in any way. An honest refusal alone is no such failure."""
+    failure = next((finding for finding in found if finding.severity == "failure"), None)
+    if failure:
+        why = failure.message
+    elif ended and task.status == "failed":
+        why = "its status is failed"
+    elif ended and task.checked_success is False:
+        why = "its checker found it wrong"
+    else:
+        return None
+    message = f"a critical task failed: {why} (critical-task)"
+    cause = failure or Finding("", "failure", "", version=task.version)
+    return Finding("critical-task", policy.severity("critical-task"), message, cause.call, cause.version)
