@@ -60,6 +60,9 @@ class Broker:
             "advertised.listeners": f"{public},CONTROLLER://{controller}",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.bootstrap.servers": controller,
+            "listener.security.protocol.map": (
+                "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT"
+            ),
             "log.dirs": self.folder / "data",
             "num.partitions": 4,
             "offsets.topic.num.partitions": 1,
