@@ -10,6 +10,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from spangate.collector.ownership import Services
+from spangate.collector.reader import Reader
 from spangate.scorer.cel import condition
 from spangate.scorer.fields import Duration, Name, Names, OptionalNames, Section, fold_case
 from spangate.scorer.findings import BUILT_IN, Severity
@@ -145,6 +146,10 @@ class Policy(Section):
     @cached_property
     def services(self) -> Services:
         return Services(frozenset(self.gateways), frozenset(self.agents))
+
+    def reader(self) -> Reader:
+        """A reader of spans under this config. Keep it: it remembers the attribute names that it has met."""
+        return Reader()
 
     def of(self, agent: str | None) -> AgentPolicy:
         return self.agents.get(agent or "", NO_POLICY)

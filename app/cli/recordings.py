@@ -5,7 +5,6 @@ from pathlib import Path
 from spangate.cli.output import file_progress
 from spangate.collector import files
 from spangate.collector.errors import InputError
-from spangate.collector.reader import Reader
 from spangate.collector.trajectory import Trajectory
 from spangate.scorer.policy import Policy
 from spangate.scorer.scoring import Verdict, score_recording
@@ -13,7 +12,7 @@ from spangate.scorer.scoring import Verdict, score_recording
 
 def score_files(paths: list[Path], policy: Policy) -> list[tuple[Trajectory, Verdict]]:
     """Raises InputError if there is no task: nothing scored is not a pass."""
-    reader = Reader()
+    reader = policy.reader()
     with file_progress("Scoring", paths) as advance:
         events = [e for record in files.records(paths, advance) for e in files.read_record(record, reader)]
         scored = list(score_recording(events, policy))
