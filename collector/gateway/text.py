@@ -1,0 +1,53 @@
+"""Application values as attribute text. Recording must not raise into the call that it records."""
+
+import json
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from spangate.collector.values import MAX_ARGUMENTS, MAX_TEXT, clip
+
+log = logging.getLogger(__package__)
+
+_NOTE = 40  # room for the note that `clip` adds
+
+
+def valid(text: str) -> str:
+    """Protobuf refuses half a surrogate pair, and the exporter would drop the whole batch."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def readable(value: Any) -> str | None:
+    """A request or a result, cut to what spangate keeps of it."""
+    return None if value is None else clip(_text(value), MAX_TEXT - _NOTE)
+
+
+def arguments(value: Any) -> str | None:
+    """Whole, or else visibly broken, so that a rule on them is unverified and never passed."""
+    text = None if value is None else _text(value)
+    if text and len(text) > MAX_ARGUMENTS:
+        log.error("arguments of %d characters are too long to be checked against rules", len(text))
+        return clip(text, 1000)
+    return text
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "replace")
+    try:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain)
+    except Exception as error:
+        log.error("a %s cannot be recorded as JSON: %s", type(value).__name__, error)
+        return f"(a {type(value).__name__} that is not JSON)"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    return msgspec.to_builtins(value, enc_hook=str)
