@@ -1,0 +1,105 @@
+"""Tests that stay valid however often they are asked.
+
+Each gives the logarithm of an e-value E. Where its claim is false, E ever reaches 1/alpha with a
+probability of at most alpha.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+# log E, had there been this many times the tasks at the same rates. At 1, it is the evidence in hand.
+Evidence = Callable[[float], float]
+
+_BETS = (0.0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8)
+_TAU = 0.1  # the size of difference that the mixture is quickest to find
+_EDGE = 1e-12
+_FARTHEST = 10_000  # times the tasks in hand; an estimate beyond it would be noise
+
+
+class Rates(NamedTuple):
+    """Two observed rates, and the number of tasks behind each."""
+
+    first: float
+    first_tasks: float
+    second: float
+    second_tasks: float
+
+
+def no_evidence(scale: float) -> float:
+    return 0.0
+
+
+def mean_exceeds(seen: Sequence[tuple[float, float]], mean: float, lowest: float = 0) -> Evidence:
+    """Bets that values of at least `lowest`, given as (value, times seen), average more than `mean`.
+
+    Exact; after Waudby-Smith and Ramdas.
+    """
+    if sum((value - mean) * times for value, times in seen) <= 0:
+        return no_evidence
+    room = max(mean - lowest, _EDGE)
+    gains = [sum(times * math.log1p(bet * (value - mean) / room) for value, times in seen) for bet in _BETS]
+    best = max(gains)
+
+    def evidence(scale: float) -> float:
+        return scale * best + math.log(sum([math.exp(scale * (gain - best)) for gain in gains]) / len(gains))
+
+    return evidence
+
+
+def share_exceeds(hits: float, tasks: float, share: float) -> Evidence:
+    return mean_exceeds(((1, hits), (0, tasks - hits)), share)
+
+
+def difference_exceeds(rates: Rates | None, difference: float) -> Evidence:
+    """The first rate exceeds the second by more than `difference`: Robbins' normal mixture, asymptotic.
+
+    Its z is the signed root of the likelihood ratio. The Wald z errs far too often near 0% and 100%.
+    """
+    if rates is None or rates.first - rates.second <= difference:
+        return no_evidence
+    p1, n1, p2, n2 = rates
+    q1, q2 = likeliest(rates, difference)
+    z = math.sqrt(max(0.0, 2 * (n1 * _divergence(p1, q1) + n2 * _divergence(p2, q2))))
+    variance = q1 * (1 - q1) / n1 + q2 * (1 - q2) / n2
+
+    def evidence(scale: float) -> float:
+        v = variance / scale
+        y = z * _TAU * math.sqrt(scale / (v + _TAU**2))
+        return math.log(v / (v + _TAU**2)) / 2 + y * y / 2 + math.log(math.erfc(-y / math.sqrt(2)))
+
+    return evidence
+
+
+def likeliest(rates: Rates, difference: float) -> tuple[float, float]:
+    """The likeliest two rates that differ by exactly `difference`: the root of a cubic, as Farrington and
+    Manning give it."""
+    p1, n1, p2, n2 = rates
+    ratio = n2 / n1
+    b = -(1 + ratio + p1 + ratio * p2 + difference * (ratio + 2)) / (1 + ratio)
+    c = (difference**2 + difference * (2 * p1 + ratio + 1) + p1 + ratio * p2) / (1 + ratio)
+    d = -p1 * difference * (1 + difference) / (1 + ratio)
+    v = b**3 / 27 - b * c / 6 + d / 2
+    u = math.sqrt(max(b * b / 9 - c / 3, _EDGE))
+    q1 = 2 * u * math.cos((math.pi + math.acos(max(-1.0, min(1.0, v / u**3)))) / 3) - b / 3
+    return _inside(q1), _inside(q1 - difference)
+
+
+def scale_needed(evidence: Evidence, bar: float) -> float | None:
+    """How many times the tasks in hand would reach the bar, to within 5%."""
+    if evidence(_FARTHEST) < bar:
+        return None
+    low, high = 1.0, float(_FARTHEST)
+    while high > low * 1.05:
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if evidence(middle) >= bar else (middle, high)
+    return high
+
+
+def _inside(rate: float) -> float:
+    return max(_EDGE, min(1 - _EDGE, rate))
+
+
+def _divergence(p: float, q: float) -> float:
+    p = _inside(p)
+    return p * math.log(p / q) + (1 - p) * math.log((1 - p) / (1 - q))
