@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from spangate.cli import score, validate
+from spangate.cli import import_, score, validate
 from spangate.collector.errors import InputError
 from spangate.terminal import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(score.score)
 app.command()(validate.validate)
+app.command("import")(import_.import_)
 
 
 def _print_version(asked: bool) -> None:

@@ -14,8 +14,8 @@ def events_of(bodies):
     return [event for body in list(bodies) for event in Reader().read(body).events]
 
 
-def scored(bodies):
-    return [task_view(*pair) for pair in score_recording(events_of(bodies), POLICY)]
+def scored(bodies, policy=POLICY):
+    return [task_view(*pair) for pair in score_recording(events_of(bodies), policy)]
 
 
 def rules(task):

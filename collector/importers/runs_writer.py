@@ -1,0 +1,131 @@
+"""Runs as OTLP JSON lines, in the GenAI conventions.
+
+The runs have no times. The root's are left unset, so that latency is unknown. The other spans last no
+time, and start a millisecond apart from 1970 on, which gives only their order.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.json import encode
+
+from spangate.collector.importers.base import Run, ToolCall, Turn
+from spangate.collector.values import MAX_TEXT, clip
+
+# With these no line nears the 1 MB that Kafka takes, even if every character needs an escape.
+_LINE = 256_000  # bytes of spans after which a new line begins
+_ARGUMENTS = 65_536  # characters; longer ones are cut, and so are unknown
+_PROPOSALS = 200_000  # bytes of one turn's calls, beyond which only their own spans have the arguments
+
+
+class _Span(NamedTuple):
+    name: str
+    attributes: dict[str, str | bool | None]
+    error: bool = False
+
+
+def lines(runs: list[Run], agent: str, version: str) -> Iterator[bytes]:
+    """Ids follow from the content, so a second import of it adds no task, and any other import does."""
+    origin = hashlib.sha256(encode([agent, version, runs])).digest()
+    names = {"service.name": agent, "service.version": version}
+    resource = {"attributes": _attributes(names | {"spangate.agent": agent, "spangate.version": version})}
+    for index, run in enumerate(runs):
+        trace_id = hashlib.sha256(origin + encode(index)).hexdigest()[:32]
+        spans = [_wire(span, trace_id, number) for number, span in enumerate(_spans(run, agent))]
+        for batch in _batches([*spans[1:], spans[0]]):  # the root last, as an SDK sends it
+            scope = {"scope": {"name": "spangate.import"}, "spans": batch}
+            yield encode({"resourceSpans": [{"resource": resource, "scopeSpans": [scope]}]}) + b"\n"
+
+
+def _spans(run: Run, agent: str) -> Iterator[_Span]:
+    # Without a verdict the status decides, and `done` would pass.
+    status = "unknown" if run.success is None and run.status == "done" else run.status
+    root: dict[str, str | bool | None] = {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.agent.name": agent,
+        "spangate.task.case": run.case,
+        "spangate.task.status": status,
+        "spangate.task.success": run.success,
+        "spangate.task.result": _cut(run.result),
+    }
+    yield _Span(f"invoke_agent {agent}", root, status == "failed")
+    for turn in run.turns:
+        yield _model_span(turn)
+        yield from (_tool_span(call) for call in turn.calls if call.executed)
+
+
+def _model_span(turn: Turn) -> _Span:
+    proposals = [
+        {"type": "tool_call", "id": c.id, "name": c.tool, "arguments": _cut(c.args, _ARGUMENTS)}
+        for c in turn.calls
+    ]
+    if len(encode(proposals)) > _PROPOSALS:
+        proposals = [proposal | {"arguments": None} for proposal in proposals]
+    asked = {"role": "user", "parts": _text_parts(turn.request)}
+    answer = {
+        "role": "assistant",
+        "parts": _text_parts(turn.text) + proposals,
+        "finish_reason": "tool_call" if proposals else "stop",
+    }
+    attributes: dict[str, str | bool | None] = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.input.messages": encode([asked]).decode() if turn.request else None,
+        "gen_ai.output.messages": encode([answer]).decode(),
+    }
+    return _Span("chat", attributes)
+
+
+def _tool_span(call: ToolCall) -> _Span:
+    attributes: dict[str, str | bool | None] = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": call.tool,
+        "gen_ai.tool.call.id": call.id,
+        "gen_ai.tool.call.arguments": _cut(call.args, _ARGUMENTS),
+        "gen_ai.tool.call.result": _cut(call.result),
+        "error.type": "_OTHER" if call.error else None,
+    }
+    return _Span(f"execute_tool {call.tool}", attributes, call.error)
+
+
+def _text_parts(text: str | None) -> list[dict[str, str | None]]:
+    return [{"type": "text", "content": _cut(text)}] if text else []
+
+
+def _cut(text: str | None, limit: int = MAX_TEXT - 40) -> str | None:
+    """By default with room for the note on what was cut, which the collector would cut again."""
+    return text and clip(text, limit)
+
+
+def _wire(span: _Span, trace_id: str, number: int) -> bytes:
+    def span_id(number: int) -> str:
+        return hashlib.sha256(f"{trace_id}/{number}".encode()).hexdigest()[:16]
+
+    wire: dict[str, Any] = {"traceId": trace_id, "spanId": span_id(number), "name": span.name, "kind": 1}
+    if number:
+        time = str(number * 1_000_000)
+        wire |= {"parentSpanId": span_id(0), "startTimeUnixNano": time, "endTimeUnixNano": time}
+    if span.error:
+        wire["status"] = {"code": 2}
+    return encode(wire | {"attributes": _attributes(span.attributes)})
+
+
+def _attributes(values: dict[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {"key": key, "value": {"boolValue" if isinstance(value, bool) else "stringValue": value}}
+        for key, value in values.items()
+        if value is not None
+    ]
+
+
+def _batches(spans: list[bytes]) -> Iterator[list[msgspec.Raw]]:
+    batch: list[msgspec.Raw] = []
+    size = 0
+    for span in spans:
+        if batch and size + len(span) > _LINE:
+            yield batch
+            batch, size = [], 0
+        batch.append(msgspec.Raw(span))
+        size += len(span)
+    yield batch
