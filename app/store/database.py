@@ -1,0 +1,74 @@
+"""What the rest of the store needs from a database.
+
+SQL is written once, with `?` for a parameter, `IN LIST(?)` for a list of values and `FOR UPDATE` where
+workers could collide. Each database translates it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Row = tuple[Any, ...]
+
+
+class StoreError(Exception):
+    """The store cannot be read or written just now. Nothing of the transaction was kept."""
+
+
+class Conflict(StoreError):
+    """Another worker got in the way, and trying again will do."""
+
+
+class Session(ABC):
+    """One transaction."""
+
+    @abstractmethod
+    def all(self, sql: str, *values: Any) -> list[Row]: ...
+
+    @abstractmethod
+    def run(self, sql: str, *values: Any) -> int:
+        """Returns the number of rows changed."""
+
+    @abstractmethod
+    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
+
+    @abstractmethod
+    def lock(self, names: Iterable[str]) -> None:
+        """Exclude other workers that lock one of these names, until the transaction ends."""
+
+    def one(self, sql: str, *values: Any) -> Row | None:
+        return next(iter(self.all(sql, *values)), None)
+
+    def value(self, sql: str, *values: Any) -> Any:
+        row = self.one(sql, *values)
+        return None if row is None else row[0]
+
+
+class Database(ABC):
+    types: dict[str, str]  # for the placeholders in migrations
+    worker_id: str
+    shared: bool  # whether other processes may write to it
+
+    @abstractmethod
+    def read(self) -> AbstractContextManager[Session]:
+        """One consistent view, which never waits for a writer."""
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[Session]:
+        """Durable when the block ends."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def write(self, work: Callable[[Session], T]) -> T:
+        """Run `work` in a transaction, again from the start if it meets a conflict."""
+        for _ in range(4):
+            try:
+                with self.transaction() as session:
+                    return work(session)
+            except Conflict:
+                continue
+        with self.transaction() as session:
+            return work(session)

@@ -1,0 +1,40 @@
+"""The record of who did what, and of each decision with its evidence. It is never trimmed."""
+
+from typing import Any
+
+import msgspec
+
+from spangate.store.database import Session
+
+
+class Entry(msgspec.Struct):
+    at: float
+    agent: str
+    version: str
+    action: str  # start, halt, promote or reset
+    by: str
+    reason: str
+    evidence: dict[str, Any] = {}
+
+
+def add(db: Session, entry: Entry) -> None:
+    *columns, evidence = msgspec.structs.astuple(entry)
+    db.run(
+        "INSERT INTO history (at, agent, version, action, who, reason, evidence)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?)",
+        *columns,
+        msgspec.json.encode(evidence).decode(),
+    )
+
+
+def of_version(db: Session, agent: str, version: str, limit: int = 200) -> list[Entry]:
+    """The newest first."""
+    rows = db.all(
+        "SELECT at, action, who, reason, evidence FROM history"
+        " WHERE agent = ? AND version = ? ORDER BY id DESC LIMIT ?",
+        *(agent, version, limit),
+    )
+    return [
+        Entry(at, agent, version, action, who, reason, msgspec.json.decode(evidence))
+        for at, action, who, reason, evidence in rows
+    ]

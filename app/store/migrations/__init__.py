@@ -1,0 +1,1 @@
+"""The numbered steps of the schema. A released step is never edited."""

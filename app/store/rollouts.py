@@ -1,0 +1,116 @@
+"""Each version's current rollout, and its comparisons with baselines. Change them under the agent's lock."""
+
+import msgspec
+
+from spangate.store.database import Session
+from spangate.store.samples import Source
+
+
+class Rollout(msgspec.Struct):
+    agent: str
+    version: str
+    shadow: int
+    first_seen: float
+    opened_at: float | None = None
+    reset_at: float | None = None
+    baseline: str | None = None
+    evidence_at: float | None = None
+    witnessed_at: float | None = None
+
+    @property
+    def source(self) -> Source:
+        return Source(self.agent, self.version, bool(self.shadow))
+
+    @property
+    def began(self) -> float:
+        return self.opened_at or self.first_seen
+
+
+class ComparisonRow(msgspec.Struct):
+    agent: str
+    version: str
+    shadow: int
+    baseline: str  # "" for none
+    asked_at: float
+    promoted: str | None = None
+    halt: str | None = None
+    tally: bytes | None = None
+
+    @property
+    def source(self) -> Source:
+        return Source(self.agent, self.version, bool(self.shadow))
+
+
+_ROLLOUTS = f"SELECT {', '.join(Rollout.__struct_fields__)} FROM rollouts"
+_COMPARISONS = f"SELECT {', '.join(ComparisonRow.__struct_fields__)} FROM comparisons"
+_OF_SOURCE = "WHERE agent = ? AND version = ? AND shadow = ?"
+
+
+def _key(source: Source) -> tuple[str, str, int]:
+    return source.agent, source.version, int(source.shadow)
+
+
+def _upsert(db: Session, table: str, row: msgspec.Struct, key_length: int) -> None:
+    columns = row.__struct_fields__
+    db.run(
+        f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+        f" ON CONFLICT ({', '.join(columns[:key_length])})"
+        f" DO UPDATE SET {', '.join(f'{column} = excluded.{column}' for column in columns[key_length:])}",
+        *msgspec.structs.astuple(row),
+    )
+
+
+def lock_agents(db: Session, agents: set[str]) -> None:
+    """Take these after any task's row, so that workers cannot deadlock."""
+    db.lock(f"agent {agent}" for agent in agents)
+
+
+def get(db: Session, source: Source) -> Rollout | None:
+    row = db.one(f"{_ROLLOUTS} {_OF_SOURCE}", *_key(source))
+    return None if row is None else Rollout(*row)
+
+
+def save(db: Session, rollout: Rollout) -> None:
+    _upsert(db, "rollouts", rollout, 3)
+
+
+def recent(db: Session, limit: int) -> list[Rollout]:
+    order = "ORDER BY coalesce(evidence_at, opened_at, first_seen) DESC"
+    return [Rollout(*row) for row in db.all(f"{_ROLLOUTS} {order} LIMIT ?", limit)]
+
+
+def count(db: Session) -> int:
+    return int(db.value("SELECT count(*) FROM rollouts"))
+
+
+def has_shadows(db: Session, agent: str) -> bool:
+    return db.one("SELECT 1 FROM rollouts WHERE agent = ? AND shadow = 1 LIMIT 1", agent) is not None
+
+
+def comparison(db: Session, source: Source, baseline: str) -> ComparisonRow | None:
+    row = db.one(f"{_COMPARISONS} {_OF_SOURCE} AND baseline = ?", *_key(source), baseline)
+    return None if row is None else ComparisonRow(*row)
+
+
+def comparisons_of(db: Session, source: Source) -> list[ComparisonRow]:
+    """The one that was asked for last comes first."""
+    rows = db.all(f"{_COMPARISONS} {_OF_SOURCE} ORDER BY asked_at DESC", *_key(source))
+    return [ComparisonRow(*row) for row in rows]
+
+
+def watched(db: Session, agent: str) -> list[ComparisonRow]:
+    """The comparisons that keep running totals. The one that was asked for last comes first."""
+    rows = db.all(f"{_COMPARISONS} WHERE agent = ? AND tally IS NOT NULL ORDER BY asked_at DESC", agent)
+    return [ComparisonRow(*row) for row in rows]
+
+
+def watched_agents(db: Session) -> list[str]:
+    return [row[0] for row in db.all("SELECT DISTINCT agent FROM comparisons WHERE tally IS NOT NULL")]
+
+
+def save_comparison(db: Session, row: ComparisonRow) -> None:
+    _upsert(db, "comparisons", row, 4)
+
+
+def drop_comparisons(db: Session, source: Source) -> None:
+    db.run(f"DELETE FROM comparisons {_OF_SOURCE}", *_key(source))

@@ -1,0 +1,83 @@
+"""What the gate counts of each closed or paused task. Change these rows only under their agent's lock."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from spangate.gate.sample import Sample
+from spangate.store.database import Session
+from spangate.store.tasks import encode
+
+_SAMPLE = msgspec.msgpack.Decoder(Sample)
+
+
+class Source(NamedTuple):
+    """Where a task came from: one arm of a comparison."""
+
+    agent: str
+    version: str
+    shadow: bool
+
+
+class Counted(msgspec.Struct, frozen=True, gc=False):
+    position: int
+    task: str
+    agent: str
+    version: str
+    shadow: int
+    pair: str | None
+    live_version: str | None
+    speaks_for: str | None
+    sample: Sample
+
+    @property
+    def source(self) -> Source:
+        return Source(self.agent, self.version, bool(self.shadow))
+
+
+def _find(db: Session, where: str, *values: object) -> list[Counted]:
+    rows = db.all(f"SELECT {', '.join(Counted.__struct_fields__)} FROM samples WHERE {where}", *values)
+    return [Counted(*row[:-1], _SAMPLE.decode(row[-1])) for row in rows]  # type: ignore[call-arg]
+
+
+def at(db: Session, positions: list[int]) -> list[Counted]:
+    return _find(db, "position IN LIST(?)", positions)
+
+
+def between(db: Session, source: Source, after: int, before: int, limit: int) -> list[Counted]:
+    where = "agent = ? AND version = ? AND shadow = ? AND position > ? AND position < ?"
+    values = (source.agent, source.version, int(source.shadow), after, before, limit)
+    return _find(db, f"{where} ORDER BY position LIMIT ?", *values)
+
+
+def spokesmen(db: Session, source: Source, conversations: list[str]) -> list[Counted]:
+    where = "agent = ? AND version = ? AND speaks_for IN LIST(?) AND speaks_for IS NOT NULL"
+    found = _find(db, where, source.agent, source.version, conversations)
+    return [counted for counted in found if counted.source == source]
+
+
+def paired(db: Session, agent: str, pair: str) -> list[Counted]:
+    """The live tasks and shadows of one request. A live task that shares the shadow's id has no pair id."""
+    by_id = _find(db, "position = (SELECT position FROM tasks WHERE id = ?) AND pair IS NULL", pair)
+    found = by_id + _find(db, "agent = ? AND pair = ? ORDER BY position LIMIT 100", agent, pair)
+    return [counted for counted in found if counted.agent == agent]
+
+
+def replace(db: Session, gone: list[int], new: Iterable[Counted]) -> None:
+    if gone:
+        db.run("DELETE FROM samples WHERE position IN LIST(?)", gone)
+    rows = [(*msgspec.structs.astuple(counted)[:-1], encode(counted.sample)) for counted in new]
+    db.many("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+
+def last_position_before(db: Session, source: Source, moment: float) -> int:
+    """The position of the source's last task that began before `moment`, or 0."""
+    if not moment:
+        return 0
+    position = db.value(
+        "SELECT position FROM tasks WHERE state IS NOT NULL AND agent = ? AND version = ? AND first_seen < ?"
+        " ORDER BY position DESC LIMIT 1",
+        *(source.agent, source.version, moment),
+    )
+    return int(position or 0)

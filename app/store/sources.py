@@ -1,0 +1,67 @@
+"""How far each partition has been read, and what could not be read."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from spangate.store.database import Session
+
+UNLISTED = -1  # stands for a topic's partitions until the broker has listed them
+KEPT_RECORDS = 1000
+KEPT_BYTES = 2048
+
+
+class Unreadable(NamedTuple):
+    kind: str  # record, span, or gap for offsets that Kafka had deleted
+    source: str
+    reason: str
+    size: int = 0
+    head: bytes = b""
+
+
+def expect_topic(db: Session, topic: str | None, alone: bool) -> None:
+    """Hold every timer until the topic has been read. A lone worker also drops topics that it has left."""
+    if alone:
+        db.run("DELETE FROM partitions WHERE topic <> ?", topic or "")
+    if topic and db.one("SELECT 1 FROM partitions WHERE topic = ?", topic) is None:
+        db.run("INSERT INTO partitions VALUES (?, ?, 0) ON CONFLICT DO NOTHING", topic, UNLISTED)
+
+
+def record_progress(db: Session, topic: str, read_to: Mapping[int, float]) -> None:
+    """`read_to` has all of the topic's partitions, with 0 for those of which this worker knows nothing."""
+    db.lock([f"topic {topic}"])
+    db.many(
+        "INSERT INTO partitions VALUES (?, ?, ?) ON CONFLICT (topic, number)"
+        " DO UPDATE SET read_to = excluded.read_to WHERE excluded.read_to > partitions.read_to",
+        [(topic, number, time) for number, time in read_to.items()],
+    )
+    db.run("DELETE FROM partitions WHERE topic = ? AND NOT number IN LIST(?)", topic, list(read_to))
+
+
+def read_to(db: Session) -> float | None:
+    """The moment up to which every partition has been read; None without Kafka."""
+    moment: float | None = db.value("SELECT min(read_to) FROM partitions")
+    return moment
+
+
+def set_aside(db: Session, now: float, items: list[Unreadable]) -> None:
+    db.lock(["unreadable"])
+    gaps = [item for item in items if item.kind == "gap"]
+    others = [item for item in items if item.kind != "gap"][-KEPT_RECORDS:]
+    db.many(
+        "INSERT INTO unreadable (at, kind, source, reason, size, head) VALUES (?, ?, ?, ?, ?, ?)",
+        [(now, i.kind, i.source, i.reason[:500], i.size, i.head[:KEPT_BYTES]) for i in gaps + others],
+    )
+    newest = db.value("SELECT max(id) FROM unreadable")
+    db.run("DELETE FROM unreadable WHERE kind <> 'gap' AND id <= ?", newest - KEPT_RECORDS)
+
+
+def unreadable(db: Session, limit: int) -> list[tuple[float, Unreadable]]:
+    query = "SELECT at, kind, source, reason, size, head FROM unreadable ORDER BY id DESC LIMIT ?"
+    return [(row[0], Unreadable(*row[1:])) for row in db.all(query, limit)]
+
+
+def last_unreadable(db: Session, gap: bool) -> tuple[float, str] | None:
+    """When it was, and why."""
+    kind = "kind = 'gap'" if gap else "kind <> 'gap'"
+    row = db.one(f"SELECT at, source, reason FROM unreadable WHERE {kind} ORDER BY id DESC LIMIT 1")
+    return None if row is None else (row[0], f"{row[1]}: {row[2]}")

@@ -1,0 +1,39 @@
+"""The workers that share the store, and the policy on which they agree."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from spangate.store.database import Session
+
+ALIVE_FOR = 15.0  # seconds after its last heartbeat
+
+Hashes = Mapping[str, str]  # agent -> the hash of its policy
+
+
+def alive(db: Session, now: float) -> dict[str, Hashes]:
+    rows = db.all("SELECT id, policies FROM workers WHERE seen_at > ?", now - ALIVE_FOR)
+    return {worker: msgspec.json.decode(policies) for worker, policies in rows}
+
+
+def heartbeat(db: Session, now: float, worker: str, hashes: Hashes) -> None:
+    """A policy takes effect, and starts its agent's counts afresh, once every live worker has it."""
+    db.lock(["workers"])
+    db.run("DELETE FROM workers WHERE id = ? OR seen_at < ?", worker, now - ALIVE_FOR)
+    db.run("INSERT INTO workers VALUES (?, ?, ?)", worker, now, msgspec.json.encode(hashes).decode())
+    everyone = alive(db, now).values()
+    stored = {row[0]: row[1] for row in db.all("SELECT agent, hash FROM policies")}
+    for agent, hash_ in hashes.items():
+        if stored.get(agent) != hash_ and all(theirs.get(agent) == hash_ for theirs in everyone):
+            db.run("DELETE FROM policies WHERE agent = ?", agent)
+            db.run("INSERT INTO policies VALUES (?, ?, ?)", agent, hash_, now)
+
+
+def leave(db: Session, worker: str) -> None:
+    db.run("DELETE FROM workers WHERE id = ?", worker)
+
+
+def policy(db: Session, agent: str) -> tuple[str, float]:
+    """The hash of the agent's policy in force, and since when. The hash is empty if it never had one."""
+    row = db.one("SELECT hash, since FROM policies WHERE agent = ?", agent)
+    return ("", 0.0) if row is None else (row[0], row[1])
