@@ -2,12 +2,20 @@
 
 from pathlib import Path
 
+from spangate.access import Token
 from spangate.config_file import load_model
+from spangate.scorer.fields import Name, Section
 from spangate.scorer.policy import Policy
 
 
+class Tls(Section):
+    cert_file: Name
+    key_file: Name
+
+
 class Config(Policy):
-    pass
+    tokens: dict[Name, Token] = {}
+    tls: Tls | None = None
 
 
 def load_config(path: Path | None) -> Config:

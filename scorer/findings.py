@@ -21,6 +21,7 @@ BUILT_IN: dict[str, Severity] = {
     "incomplete": "unverified",
     "unwitnessed-call": "unverified",
     "invalid-attribute": "unverified",
+    "over-limit": "unverified",
 }
 
 

@@ -48,6 +48,10 @@ class Screen:
                 urgency = max(urgency, self._check(call_from_proposal(event, index, proposal)))
         return urgency
 
+    def calm(self) -> None:
+        """The task was scored and its owner is known, so only a new call is cause to score it again."""
+        self._alarmed = False
+
     def _learn(self, events: list[Event], policy: Policy) -> bool:
         """Whether these events say anything new about the task."""
         clues, before = self._clues, len(self._clues)

@@ -6,11 +6,15 @@ from typing import Annotated
 
 import typer
 
-from spangate.cli import import_, score, validate
+from spangate.cli import demo, gate, import_, replay, score, serve, validate
 from spangate.collector.errors import InputError
 from spangate.terminal import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(demo.demo)
+app.command()(serve.serve)
+app.add_typer(gate.app, name="gate")
+app.command()(replay.replay)
 app.command()(score.score)
 app.command()(validate.validate)
 app.command("import")(import_.import_)

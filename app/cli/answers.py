@@ -1,0 +1,63 @@
+"""The gate's answer, for people."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from spangate.cli.output import STYLES, table, text
+
+Answer = dict[str, Any]
+
+
+def render(answer: Answer) -> RenderableType:
+    decision, candidate, baseline = answer["decision"], answer["candidate"], answer["baseline"]
+    title = f" {answer['agent']} {candidate['version']}" + (" in shadow" if answer["shadow"] else "")
+    against = f", against {baseline['version']}" if baseline else ""
+    lines: list[RenderableType] = [
+        Text.assemble(text(decision.upper(), STYLES[decision]), text(title + against))
+    ]
+    for reason in answer["reasons"]:
+        task = f" (task {reason['task']})" if reason.get("task") else ""
+        retracted = " [a late span withdrew the evidence]" if reason.get("evidence_retracted") else ""
+        lines.append(text(f"  {reason['code']}: {reason['message']}{task}{retracted}"))
+    arms = table("version", "tasks", "success", "interval", "P95 ms", "P95 micro-USD", "unverified", "paused")
+    for arm in filter(None, (candidate, baseline)):
+        interval = arm["success_interval"]
+        cells = [arm["version"], arm["tasks"], _percent(arm["success_rate"])]
+        cells.append(interval and " to ".join(map(_percent, interval)))
+        cells += [
+            None if arm[key] is None else round(arm[key]) for key in ("p95_latency_ms", "p95_cost_microusd")
+        ]
+        arms.add_row(*map(text, [*cells, arm["unverified"], arm["paused"]]))
+    lines.append(arms)
+    if pairs := answer.get("pairs"):
+        lines.append(text("Pairs: " + ", ".join(f"{key.replace('_', ' ')} {n}" for key, n in pairs.items())))
+    return Group(*lines)
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+@contextmanager
+def following(quiet: bool = False) -> Iterator[Callable[[Answer | str], None]]:
+    """Progress on standard error: live on a terminal, and otherwise a line whenever the reasons change."""
+    last = None
+
+    def log(news: Answer | str) -> None:
+        nonlocal last
+        line = news if isinstance(news, str) else ", ".join(dict.fromkeys(r["code"] for r in news["reasons"]))
+        if not quiet and line != last and (isinstance(news, str) or news["decision"] == "wait"):
+            print(text(f"waiting: {line}").plain, file=sys.stderr, flush=True)
+        last = line
+
+    if not sys.stderr.isatty():
+        yield log
+        return
+    with Live(console=Console(stderr=True), transient=True, redirect_stdout=False) as live:
+        yield lambda news: live.update(text(news, "yellow") if isinstance(news, str) else render(news))

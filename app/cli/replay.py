@@ -1,0 +1,81 @@
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spangate.cli.options import Files
+from spangate.collector.errors import InputError
+from spangate.collector.kafka.settings import DEFAULT_TOPIC
+
+if TYPE_CHECKING:
+    from spangate.collector.files import Record
+
+_CONTENT_TYPES = {"json": "application/json", "protobuf": "application/x-protobuf"}
+_PAUSES = (0.2, 0.5, 1, 2)
+
+
+def replay(
+    files: Files,
+    to: Annotated[str, typer.Option(metavar="URL", help="http://HOST:PORT or kafka://BOOTSTRAP/TOPIC.")],
+) -> None:
+    """Send recorded traces to a service, a Collector or a Kafka topic."""
+    from spangate.cli.output import file_progress
+    from spangate.collector.files import read_record, records
+    from spangate.collector.reader import Reader
+
+    scheme, _, rest = to.partition("://")
+    if scheme.lower() not in ("http", "https", "kafka"):
+        raise InputError("--to must be http://HOST:PORT or kafka://BOOTSTRAP/TOPIC")
+    # Everything is checked before anything is sent: half a recording would leave abandoned tasks behind.
+    reader = Reader()
+    with file_progress("Reading", files) as advance:
+        found = [(record, len(read_record(record, reader))) for record in records(files, advance)]
+    spans = sum(count for _, count in found)
+    if not spans:
+        raise InputError(f"{', '.join(map(str, files))}: no spans to send")
+    with file_progress("Sending", files) as advance:
+
+        def sending() -> Iterator["Record"]:
+            for record, _ in found:
+                yield record
+                advance(len(record.data))
+
+        if scheme.lower() == "kafka":
+            _to_kafka(rest, sending())
+        else:
+            _to_http(to, sending())
+    print(f"Sent {spans} spans in {len(found)} requests.")
+
+
+def _to_http(url: str, records: Iterator["Record"]) -> None:
+    from spangate.client import Client, Unreachable
+
+    client = Client(url.rstrip("/").removesuffix("/v1/traces"))
+    for record in records:
+        headers = {"Content-Type": _CONTENT_TYPES[record.encoding]}
+        for pause in (*_PAUSES, None):
+            try:
+                client.request("POST", "/v1/traces", content=record.data, headers=headers)
+                break
+            except InputError as error:
+                if pause is None or not isinstance(error, Unreachable):
+                    raise InputError(f"{record.where} was not sent: {error}") from None
+                time.sleep(pause)
+
+
+def _to_kafka(destination: str, records: Iterator["Record"]) -> None:
+    from kafka.errors import KafkaError
+
+    from spangate.collector.kafka.producer import open_producer
+
+    bootstrap, _, topic = destination.partition("/")
+    try:
+        producer = open_producer(bootstrap)
+        try:
+            for sent in [producer.send(topic or DEFAULT_TOPIC, record.data) for record in records]:
+                sent.get()
+        finally:
+            producer.close(timeout=5)
+    except (KafkaError, ValueError) as error:
+        raise InputError(f"cannot write to Kafka at {bootstrap}: {error}") from None

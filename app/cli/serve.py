@@ -1,0 +1,72 @@
+import gc
+import logging
+import signal
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spangate.cli.options import ConfigPath, Kafka, Topic
+from spangate.collector.errors import InputError
+from spangate.collector.kafka.settings import DEFAULT_TOPIC
+
+log = logging.getLogger("spangate")
+
+
+def serve(
+    config: ConfigPath = None,
+    data: Annotated[Path, typer.Option(metavar="DIR", help="The store's folder.")] = Path("spangate-data"),
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="For HTTP.")] = "127.0.0.1:4318",
+    grpc: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Take OTLP over gRPC too.")] = None,
+    kafka: Kafka = None,
+    topic: Topic = DEFAULT_TOPIC,
+    group: Annotated[str, typer.Option(help="The Kafka consumer group.")] = "spangate",
+    allow_anonymous: Annotated[
+        bool, typer.Option("--allow-anonymous", help="Listen beyond loopback although there are no tokens.")
+    ] = False,
+) -> None:
+    """Run the service: take spans, score tasks, and answer for the gate."""
+    from spangate.collector.kafka.consumer import Subscription
+    from spangate.config import load_config
+    from spangate.http.guard import is_loopback
+    from spangate.http.server import Address, bind, http_server
+    from spangate.service import Service
+    from spangate.store.sqlite import SqliteDatabase
+
+    settings = load_config(config)
+    addresses = [Address.parse(text) for text in (listen, grpc) if text]
+    exposed = [address for address in addresses if not is_loopback(address.host)]
+    if exposed and not settings.tokens and not allow_anonymous:
+        raise InputError(
+            f"anyone who can reach {exposed[0]} could lift a halt: add tokens to the config, "
+            "or pass --allow-anonymous"
+        )
+    start_logging()
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    with ExitStack() as stack:
+        database = SqliteDatabase(data)
+        listener = stack.enter_context(bind(addresses[0]))
+        subscription = Subscription(kafka, topic, group) if kafka else None
+        service = stack.enter_context(Service(settings, database, subscription))
+        url = stack.enter_context(http_server(service, listener))
+        if grpc:
+            from spangate.grpc_server import grpc_server
+
+            port = stack.enter_context(grpc_server(service, str(addresses[1])))
+            log.info("listening for gRPC on %s", addresses[1]._replace(port=port))
+        log.info("listening on %s, for %s", url, ", ".join(settings.agents) or "any agent, with no policy")
+        # Spans make many short-lived objects and no cycles, so frequent collections would only cost time.
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 20)
+        stop.wait()
+        log.info("stopping")
+
+
+def start_logging() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    log.setLevel(logging.INFO)
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)  # it logs each retry; the consumer reports once

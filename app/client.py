@@ -1,0 +1,61 @@
+"""Talking to a running service."""
+
+import os
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from spangate.collector.errors import InputError
+
+
+class Unreachable(InputError):
+    """The service gave no answer, or asked us to try again."""
+
+
+class Client:
+    """The token comes from SPANGATE_TOKEN, and a private authority's certificate from SSL_CERT_FILE."""
+
+    def __init__(self, url: str) -> None:
+        token = os.environ.get("SPANGATE_TOKEN", "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise InputError("SPANGATE_TOKEN must be one line of ASCII")
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        try:
+            self._http = httpx.Client(base_url=url, headers=headers, timeout=30)
+        except httpx.InvalidURL:
+            raise InputError("the service's URL is not valid") from None
+        base = self._http.base_url
+        if base.scheme not in ("http", "https"):
+            raise InputError("the service's URL must begin with http:// or https://")
+        self._name = f"{base.scheme}://{base.netloc.decode()}"  # without any password
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, path, **options)
+        except httpx.HTTPError as error:
+            raise Unreachable(f"cannot reach {self._name}: {error}") from None
+        if response.status_code != 200:
+            kind = Unreachable if response.status_code == 429 or response.is_server_error else InputError
+            hint = "; set SPANGATE_TOKEN" if response.status_code == 401 else ""
+            raise kind(f"{self._name} answered {response.status_code}: {response.text[:300].strip()}{hint}")
+        return response
+
+    def json(self, method: str, path: str, needs: str, **options: Any) -> dict[str, Any]:
+        """An answer that has the key `needs`. Anything else, such as a proxy's page, is an error."""
+        try:
+            answer = self.request(method, path, **options).json()
+        except ValueError:
+            answer = None
+        if not isinstance(answer, dict) or needs not in answer:
+            raise InputError(f"{self._name} did not answer as spangate does")
+        return answer
+
+    def gate(self, agent: str, action: str | None = None, **fields: Any) -> dict[str, Any]:
+        path, given = f"/api/v1/gate/{quote(agent, safe='')}", {k: v for k, v in fields.items() if v}
+        if action:
+            return self.json("POST", f"{path}/{action}", "decision", json=given)
+        return self.json("GET", path, "decision", params=given)
+
+    def task(self, task_id: str) -> dict[str, Any]:
+        return self.json("GET", f"/api/v1/tasks/{quote(task_id, safe='')}", "calls")

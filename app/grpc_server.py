@@ -1,0 +1,67 @@
+"""OTLP over gRPC."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import grpc
+
+from spangate import limits
+from spangate.collector.errors import InputError
+from spangate.http.guard import secret_in
+from spangate.receiver import Refusal, response_to
+from spangate.service import Service
+from spangate.store.database import StoreError
+
+_CODES = {
+    400: grpc.StatusCode.INVALID_ARGUMENT,
+    401: grpc.StatusCode.UNAUTHENTICATED,
+    403: grpc.StatusCode.PERMISSION_DENIED,
+    429: grpc.StatusCode.UNAVAILABLE,  # the one that every exporter retries
+}
+
+
+@contextmanager
+def grpc_server(service: Service, address: str) -> Iterator[int]:
+    """Yields the port."""
+
+    def export(data: bytes, context: grpc.ServicerContext) -> bytes:
+        try:
+            return _export(service, data, str(dict(context.invocation_metadata()).get("authorization", "")))
+        except Refusal as refusal:
+            context.abort(_CODES[refusal.status], str(refusal))
+        except StoreError:
+            context.abort(grpc.StatusCode.UNAVAILABLE, "the store cannot be written; try again")
+
+    # With no deserializer the handler gets bytes, which go through the same decoder as any other source's.
+    handler = grpc.method_handlers_generic_handler(
+        "opentelemetry.proto.collector.trace.v1.TraceService",
+        {"Export": grpc.unary_unary_rpc_method_handler(export)},
+    )
+    options = [("grpc.max_receive_message_length", limits.MAX_BODY), ("grpc.so_reuseport", 0)]
+    server = grpc.server(ThreadPoolExecutor(16, "grpc"), [handler], options=options)
+    try:
+        if tls := service.config.tls:
+            pair = (Path(tls.key_file).read_bytes(), Path(tls.cert_file).read_bytes())
+            port = server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+        else:
+            port = server.add_insecure_port(address)
+    except RuntimeError:
+        raise InputError(f"cannot listen for gRPC on {address}") from None
+    server.start()
+    try:
+        yield port
+    finally:
+        server.stop(grace=5).wait()
+
+
+def _export(service: Service, data: bytes, authorization: str) -> bytes:
+    caller = service.keyring.identify(secret_in(authorization))
+    if caller is None or "send" not in caller.roles:
+        raise Refusal(403 if caller else 401, "this needs a token with the role send")
+    with service.receiver.room() as claim:
+        claim.grow(len(data))
+        parcel = service.receiver.unpack(caller, f"gRPC from {caller.name or 'a client'}", data, "protobuf")
+        service.inlet.submit([parcel]).result()
+    return response_to(parcel).SerializeToString()

@@ -1,0 +1,30 @@
+"""All routes as one ASGI application."""
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from spangate.http import gate, otlp, probes, tasks
+from spangate.http.guard import as_json
+from spangate.service import Service
+from spangate.store.database import StoreError
+
+ROUTES = [*otlp.ROUTES, *gate.ROUTES, *tasks.ROUTES, *probes.ROUTES]
+
+
+async def _error(request: Request, error: Exception) -> Response:
+    """Never a 2xx, which Argo would read as a pass and Flagger as a call to roll back."""
+    if not isinstance(error, HTTPException):
+        error = HTTPException(503, "the store cannot be reached; try again", {"Retry-After": "1"})
+    response = as_json({"error": error.detail}, error.status_code)
+    response.headers.update(error.headers or {})
+    return response
+
+
+def create_app(service: Service, local_only: bool = True) -> Starlette:
+    app = Starlette(routes=ROUTES, exception_handlers={HTTPException: _error, StoreError: _error})
+    app.router.redirect_slashes = False
+    app.state.service = service
+    app.state.local_only = local_only
+    return app

@@ -1,0 +1,91 @@
+"""The gate's routes."""
+
+from typing import Annotated
+
+import msgspec
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from spangate.collector.attributes import as_name
+from spangate.http.guard import GuardedRoute, as_json, blocking, caller_of, service_of, small_body
+from spangate.rollouts.gate import Question
+from spangate.store import history
+from spangate.store.samples import Source
+
+Text = Annotated[str, msgspec.Meta(max_length=2000, pattern=r"^[^\x00]*$")]
+
+
+class Order(msgspec.Struct, forbid_unknown_fields=True):
+    """The body of start, halt and reset."""
+
+    candidate: Text
+    baseline: Text | None = None
+    shadow: bool = False
+    by: Text = ""
+    reason: Text = ""
+
+
+def question(agent: str, candidate: str | None, baseline: str | None, shadow: bool) -> Question:
+    """Names are bounded as those from spans are, so that the two meet."""
+    name, version = as_name(agent), as_name(candidate)
+    if not name or not version:
+        raise HTTPException(400, "give an agent and a candidate, as in /api/v1/gate/AGENT?candidate=VERSION")
+    return Question(Source(name, version, shadow), as_name(baseline))
+
+
+def asked(request: Request) -> Question:
+    query = request.query_params
+    shadow = query.get("shadow", "false").lower()
+    if shadow not in ("true", "false", "1", "0", ""):
+        raise HTTPException(400, "shadow must be true or false")
+    agent = request.path_params["agent"]
+    return question(agent, query.get("candidate"), query.get("baseline"), shadow in ("true", "1"))
+
+
+def carry_out(request: Request, action: str, order: Order) -> Question:
+    """Start, halt or reset in the caller's name. Returns the question that shows the result."""
+    gate, token = service_of(request).gate, caller_of(request).name
+    about = question(request.path_params["agent"], order.candidate, order.baseline, order.shadow)
+    by, reason = order.by.strip(), order.reason.strip()
+    if action != "start" and not (reason and (by or token)):
+        raise HTTPException(400, f"{action} is recorded with who did it and why: give by and reason")
+    # Anyone can type a name, so the record also has the token that vouched for it.
+    who = f"{by} (token {token})" if by and token else by or (f"token {token}" if token else "anonymous")
+    if action == "start":
+        gate.start(about, who, reason)
+    else:
+        (gate.halt if action == "halt" else gate.reset)(about.source.agent, about.source.version, who, reason)
+    return about
+
+
+def status(request: Request) -> Response:
+    return as_json(service_of(request).gate.answer(asked(request)))
+
+
+def record(request: Request) -> Response:
+    agent, version, _ = asked(request).source
+    with service_of(request).database.read() as db:
+        return as_json({"history": history.of_version(db, agent, version)})
+
+
+def _operation(action: str) -> GuardedRoute:
+    async def operate(request: Request) -> Response:
+        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+            raise HTTPException(415, "Content-Type must be application/json")
+        try:
+            order = msgspec.json.decode(await small_body(request), type=Order)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise HTTPException(400, f"bad body: {error}") from None
+        about = await run_in_threadpool(carry_out, request, action, order)
+        return as_json(await run_in_threadpool(service_of(request).gate.answer, about))
+
+    return GuardedRoute("POST", f"/api/v1/gate/{{agent:path}}/{action}", "operate", operate)
+
+
+ROUTES = [
+    *map(_operation, ("start", "halt", "reset")),
+    GuardedRoute("GET", "/api/v1/history/{agent:path}", "read", blocking(record)),
+    GuardedRoute("GET", "/api/v1/gate/{agent:path}", "read", blocking(status)),
+]

@@ -1,0 +1,88 @@
+"""POST /v1/traces."""
+
+import asyncio
+import gzip
+import io
+import zlib
+
+from google.protobuf import json_format
+from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from spangate import limits
+from spangate.collector.reader import Encoding
+from spangate.http.guard import GuardedRoute, caller_of, service_of
+from spangate.receiver import Claim, Refusal, response_to
+from spangate.store.database import StoreError
+
+_ENCODINGS: dict[str, Encoding] = {"application/x-protobuf": "protobuf", "application/json": "json"}
+_INLINE = 256 * 1024  # bytes; a larger body is decoded in a thread, so that the gate goes on answering
+_TOO_LARGE = f"the request is larger than {limits.MAX_BODY} bytes, once decompressed"
+
+
+async def export(request: Request) -> Response:
+    encoding = _ENCODINGS.get(request.headers.get("content-type", "").partition(";")[0].strip().lower())
+    try:
+        if encoding is None:
+            raise Refusal(415, f"Content-Type must be {' or '.join(_ENCODINGS)}")
+        with service_of(request).receiver.room() as claim:
+            return _respond(await _receive(request, encoding, claim), 200, encoding)
+    except Refusal as refusal:
+        return _respond(Status(message=str(refusal)), refusal.status, encoding)
+    except StoreError:
+        return _respond(Status(message="the store cannot be written; try again"), 503, encoding)
+    except ClientDisconnect:
+        return Response(status_code=400)
+
+
+async def _receive(request: Request, encoding: Encoding, claim: Claim) -> Message:
+    service, caller = service_of(request), caller_of(request)
+    source = f"HTTP from {caller.name or (request.client.host if request.client else 'a client')}"
+    try:
+        data = await _body(request, claim)
+    except Refusal as refusal:
+        if refusal.status != 429:  # the sender will not try again, so its spans are lost
+            await asyncio.wrap_future(service.inlet.submit([service.inlet.refuse(source, str(refusal))]))
+        raise
+    if len(data) <= _INLINE:
+        parcel = service.receiver.unpack(caller, source, data, encoding)
+    else:
+        parcel = await run_in_threadpool(service.receiver.unpack, caller, source, data, encoding)
+    await asyncio.wrap_future(service.inlet.submit([parcel]))
+    return response_to(parcel)
+
+
+async def _body(request: Request, claim: Claim) -> bytes:
+    compression = request.headers.get("content-encoding", "identity").strip().lower()
+    if compression not in ("identity", "gzip", ""):
+        raise Refusal(415, "Content-Encoding must be gzip, or absent")
+    parts = []
+    async for part in request.stream():
+        if claim.size + len(part) > limits.MAX_BODY:
+            raise Refusal(413, _TOO_LARGE)
+        claim.grow(len(part))
+        parts.append(part)
+    data = b"".join(parts)
+    if compression == "gzip":
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.MAX_BODY + 1)
+        except (OSError, EOFError, zlib.error):
+            raise Refusal(400, "the body is not valid gzip") from None
+        if len(data) > limits.MAX_BODY:
+            raise Refusal(413, _TOO_LARGE)
+        claim.grow(len(data))
+    return data
+
+
+def _respond(message: Message, status: int, encoding: Encoding | None) -> Response:
+    headers = {"Retry-After": "1"} if status in (429, 503) else None
+    if encoding == "protobuf":
+        return Response(message.SerializeToString(), status, headers, "application/x-protobuf")
+    body = json_format.MessageToJson(message, indent=None) if message.ByteSize() else "{}"
+    return Response(body, status, headers, "application/json")
+
+
+ROUTES = [GuardedRoute("POST", "/v1/traces", "send", export)]

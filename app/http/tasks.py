@@ -1,0 +1,57 @@
+"""The routes for tasks, and for what could not be read."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from spangate.collector.attributes import as_name
+from spangate.http.guard import GuardedRoute, as_json, blocking, service_of
+from spangate.scorer.view import task_view
+from spangate.store import sources
+from spangate.store.tasks import FILTERS
+from spangate.task_reader import MAX_PAGE, PAGE, find_task, list_tasks, pair_view
+
+
+def filters_of(request: Request) -> dict[str, str]:
+    return {name: value for name in FILTERS if (value := as_name(request.query_params.get(name)))}
+
+
+def number(request: Request, name: str, most: int) -> int | None:
+    text = request.query_params.get(name)
+    if not text:
+        return None
+    if not (text.isascii() and text.isdigit() and len(text) < 20 and 1 <= int(text) <= most):
+        raise HTTPException(400, f"{name} must be a number from 1 to {most}")
+    return int(text)
+
+
+def one(request: Request) -> Response:
+    service, task_id = service_of(request), request.path_params["id"]
+    with service.database.read() as db:
+        scored = find_task(db, service.config, service.clock(), task_id)
+        if scored is None:
+            raise HTTPException(404, "there is no such task; it may not have arrived yet, or have expired")
+        partner = pair_view(db, service.config, service.clock(), *scored)
+    return as_json(task_view(*scored) | {"partner": partner})
+
+
+def page(request: Request) -> Response:
+    service = service_of(request)
+    before, limit = number(request, "before", 2**62), number(request, "limit", MAX_PAGE) or PAGE
+    with service.database.read() as db:
+        found, last = list_tasks(db, service.config, service.clock(), filters_of(request), before, limit)
+    following = last and f"{request.url.path}?{request.url.include_query_params(before=last).query}"
+    return as_json({"tasks": found, "next": following})
+
+
+def unreadable(request: Request) -> Response:
+    with service_of(request).database.read() as db:
+        items = sources.unreadable(db, number(request, "limit", sources.KEPT_RECORDS) or PAGE)
+    return as_json({"unreadable": [{"at": at, **item._asdict()} for at, item in items]})
+
+
+ROUTES = [
+    GuardedRoute("GET", "/api/v1/tasks", "read", blocking(page)),
+    GuardedRoute("GET", "/api/v1/tasks/{id:path}", "read", blocking(one)),
+    GuardedRoute("GET", "/api/v1/unreadable", "read", blocking(unreadable)),
+]

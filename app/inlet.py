@@ -1,0 +1,89 @@
+"""Where records from every source are decoded and handed to the writer."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from spangate import limits
+from spangate.collector.errors import InputError
+from spangate.collector.reader import Encoding
+from spangate.config import Config
+from spangate.metrics import Metrics
+from spangate.pipeline.writer import Parcel, Writer
+from spangate.store import sources
+from spangate.store.database import Database
+from spangate.store.sources import Unreadable
+from spangate.terminal import printable
+
+log = logging.getLogger("spangate")
+
+_LOG_EVERY = 10.0
+
+
+class Inlet:
+    """Also the Kafka consumer's sink."""
+
+    def __init__(
+        self, database: Database, writer: Writer, metrics: Metrics, config: Config, clock: Callable[[], float]
+    ) -> None:
+        self._database = database
+        self._writer = writer
+        self._metrics = metrics
+        self._clock = clock
+        self._logged = 0.0
+        self.use(config)
+
+    def use(self, config: Config) -> None:
+        self._config = config
+        self._reader = config.reader()
+
+    def unpack(self, source: str, data: bytes, encoding: Encoding | None = None) -> Parcel:
+        """Never raises: what cannot be read is in the parcel's `unreadable`."""
+        try:
+            if len(data) > limits.MAX_BODY:
+                raise InputError(f"the record is larger than {limits.MAX_BODY} bytes")
+            batch = self._reader.read(data, encoding)
+        except InputError as error:
+            return self.refuse(source, str(error), data)
+        except Exception as error:
+            log.exception("%s cannot be decoded", source)
+            return self.refuse(source, f"internal error: {error!r}", data)
+        return Parcel(
+            source, batch.events, [Unreadable("span", source, printable(r)) for r in batch.rejected]
+        )
+
+    def refuse(self, source: str, reason: str, data: bytes = b"") -> Parcel:
+        head = data[: sources.KEPT_BYTES]
+        return Parcel(source, [], [Unreadable("record", source, printable(reason), len(data), head)])
+
+    def submit(self, parcels: list[Parcel]) -> Future[None]:
+        began = self._clock()
+        done = self._writer.submit(parcels)
+        done.add_done_callback(lambda _: None if done.exception() else self._count(parcels, began))
+        return done
+
+    def records(self, records: list[tuple[str, bytes]]) -> None:
+        self.submit([self.unpack(source, data) for source, data in records]).result()
+
+    def gap(self, source: str, first: int, last: int) -> None:
+        reason = f"Kafka deleted the offsets {first} to {last} before they were read"
+        log.error("%s: %s", source, reason)
+        self.submit([Parcel(source, [], [Unreadable("gap", source, reason)])]).result()
+
+    def progress(self, topic: str, read_to: dict[int, float]) -> None:
+        self._database.write(lambda db: sources.record_progress(db, topic, read_to))
+
+    def _count(self, parcels: list[Parcel], began: float) -> None:
+        metrics, now = self._metrics, self._clock()
+        metrics.store_delay.observe(now - began)
+        events = [event for parcel in parcels for event in parcel.events]
+        metrics.spans["malformed"].inc(sum([event.malformed for event in events]))
+        services = Counter([event.service for event in events])
+        for gateway in self._config.gateways:
+            metrics.gateway_spans.labels(gateway).inc(services[gateway])
+        for item in (item for parcel in parcels for item in parcel.unreadable):
+            metrics.spans[item.kind].inc()
+            if item.kind != "gap" and now - self._logged > _LOG_EVERY:
+                self._logged = now
+                log.warning("set aside %s: %s (/api/v1/unreadable lists all)", item.source, item.reason)

@@ -1,0 +1,8 @@
+"""The service's limits, all far above real use. docs/operations.md says what happens past each."""
+
+MAX_BODY = 32 * 1024 * 1024  # bytes of one request or record, after decompression
+MAX_PENDING = 128 * 1024 * 1024  # bytes of requests that are not yet stored
+MAX_SPANS = 100_000  # of one task
+MAX_OPEN_TASKS = 1_000_000
+MAX_ROLLOUTS = 10_000  # distinct agents and versions
+MAX_CACHED_TASKS = 150_000

@@ -1,0 +1,1 @@
+"""From events to stored verdicts: intake, timers and the latch."""

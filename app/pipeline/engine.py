@@ -1,0 +1,132 @@
+"""The pipeline's two transactions: taking events in, and acting on timers. One thread drives it."""
+
+from collections.abc import Callable, Sequence
+
+from spangate.collector.events import Event
+from spangate.config import Config
+from spangate.pipeline.intake import take_in
+from spangate.pipeline.judge import judge, schedule
+from spangate.pipeline.latch import latch
+from spangate.pipeline.memory import Memory
+from spangate.pipeline.step import Report, Step
+from spangate.rollouts import counting, tallies
+from spangate.store import rollouts, samples, sources, tasks, workers
+from spangate.store.database import Database, Session
+from spangate.store.samples import Source
+from spangate.store.sources import Unreadable
+
+_CLOSE_AT_ONCE = 250
+
+
+class Engine:
+    def __init__(
+        self, database: Database, config: Config, clock: Callable[[], float], tell: Callable[[Report], None]
+    ) -> None:
+        self._database = database
+        self._clock = clock
+        self._tell = tell
+        self._memory = Memory()
+        self._known: set[Source] = set()
+        self._horizon = 0.0
+        self.use(config)
+
+    def use(self, config: Config) -> None:
+        self.config = config
+        self._hashes = {agent: config.hash_of(agent) for agent in config.agents}
+        self._memory.clear()
+
+    def join(self, topic: str | None) -> None:
+        """Tell the other workers about this one, and which topic must be read before anything closes."""
+
+        def work(db: Session) -> None:
+            now = self._clock()
+            workers.heartbeat(db, now, self._database.worker_id, self._hashes)
+            sources.expect_topic(db, topic, alone=len(workers.alive(db, now)) == 1)
+
+        self._database.write(work)
+
+    def ingest(self, events: Sequence[Event], unreadable: Sequence[Unreadable] = ()) -> None:
+        """Durable on return."""
+
+        def work(step: Step) -> None:
+            if events:
+                take_in(step, self._memory, events)
+            if unreadable:
+                sources.set_aside(step.db, step.now, list(unreadable))
+
+        self._run(work)
+
+    def close_due(self, received_to: float) -> bool:
+        """Act on the timers that have run out. Returns whether more have.
+
+        Every request that reached this worker before `received_to` must have been ingested.
+        """
+        with self._database.read() as db:
+            read_to = sources.read_to(db)
+            self._horizon = received_to if read_to is None else min(received_to, read_to)
+            if not tasks.any_due(db, self._horizon):
+                return False
+        count = 0
+
+        def work(step: Step) -> None:
+            nonlocal count
+            rows = tasks.lock_due(step.db, step.horizon, _CLOSE_AT_ONCE)
+            count, live = len(rows), [row for row in rows if row.state]
+            if others := [row.position for row in rows if not row.state]:
+                tasks.delete(step.db, others)
+            events = tasks.load_events(step.db, [row.position for row in live])
+            for row in live:
+                judge(step, row, events.pop(row.position, []), may_close=True)
+                schedule(row, step.config.tasks)
+            for row in rows:
+                if row.state != "open":
+                    self._memory.forget(row)
+            tasks.save(step.db, live)
+
+        self._run(work)
+        return count == _CLOSE_AT_ONCE
+
+    def beat(self) -> None:
+        """About once a second: show that this worker lives, and decide what time alone decides."""
+        self._known.clear()  # retention may have removed some
+        worker = self._database.worker_id
+        self._database.write(lambda db: workers.heartbeat(db, self._clock(), worker, self._hashes))
+        with self._database.read() as db:
+            agents = set(rollouts.watched_agents(db))
+        if agents:
+            self._run(lambda step: self._finish(step, agents))
+
+    def _run(self, work: Callable[[Step], None]) -> None:
+        def attempt(db: Session) -> Report:
+            if tried:
+                self._memory.clear()  # it has seen events that were rolled back
+            tried.append(True)
+            step = Step(db, self.config, self._clock(), self._horizon, self._known)
+            work(step)
+            self._finish(step, set())
+            return step.report
+
+        tried: list[bool] = []
+        try:
+            report = self._database.write(attempt)
+        except BaseException:
+            self._memory.clear()
+            raise
+        self._known |= report.sighted.keys()
+        self._tell(report)
+
+    def _finish(self, step: Step, watched: set[str]) -> None:
+        """The part of a transaction that workers take turns at, agent by agent."""
+        db = step.db
+        revised = [row.position for row, _ in step.counted]
+        before = samples.at(db, revised) if revised else []
+        recount = {c.agent for c in before} | {v.agent for _, v in step.counted if v and v.agent} | watched
+        new = {source: at for source, at in step.report.sighted.items() if source not in self._known}
+        flagged = {verdict.agent or "" for _, verdict in step.flagged}
+        rollouts.lock_agents(db, recount | flagged | {source.agent for source in new})
+        counting.open_rollouts(db, new)
+        for _, verdict in step.flagged:
+            latch(step, verdict)
+        changes = counting.count(db, step.config, step.now, step.counted) if step.counted else []
+        for agent in recount:
+            step.report.halts += tallies.update(db, step.config, step.now, agent, changes)

@@ -1,0 +1,157 @@
+"""Storing a batch of events with their tasks, and judging at once what cannot wait."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import msgspec
+
+from spangate import limits
+from spangate.collector.events import Event
+from spangate.collector.grouping import home, named_task, shows_task, trace_key
+from spangate.pipeline.judge import judge, schedule
+from spangate.pipeline.memory import Memory, OpenTask
+from spangate.pipeline.step import Step
+from spangate.scorer.screen import Urgency
+from spangate.store import halts, tasks
+from spangate.store.samples import Source
+from spangate.store.tasks import Chunk, TaskRow
+
+_LARGE = 1000  # spans; from here on, a task is scored less often while it is open
+_RESERVE = 1000  # spans past the limit, for those that matter most
+
+
+def take_in(step: Step, memory: Memory, events: Iterable[Event]) -> None:
+    # 1. Sort the events by the task that they name, or else by their trace.
+    named: dict[str, list[Event]] = defaultdict(list)
+    unnamed: dict[str, list[Event]] = defaultdict(list)
+    names: dict[str, set[str]] = defaultdict(set)
+    for event in events:
+        if task_id := named_task(event):
+            named[task_id].append(event)
+            names[trace_key(event)].add(task_id)
+        else:
+            unnamed[trace_key(event)].append(event)
+    rows = tasks.lock(step.db, named.keys() | unnamed.keys() | names.keys(), step.now)
+
+    # 2. Find the task of each trace's unnamed spans. New names may move the earlier ones.
+    before = {trace: home(trace, _names(rows[trace])) for trace in unnamed.keys() | names.keys()}
+    for trace, more in names.items():
+        rows[trace].names = msgspec.json.encode(sorted({*_names(rows[trace]), *more})[:2]).decode()
+        rows[trace].last_seen = step.now if rows[trace].state is None else rows[trace].last_seen
+    homes = {trace: home(trace, _names(rows[trace])) for trace in before}
+    if others := {*before.values(), *homes.values()} - rows.keys():
+        rows |= tasks.lock(step.db, others, step.now)
+    urgent: set[str] = set()
+    for trace, old in before.items():
+        if old != homes[trace] and _move(step, trace, rows[old], rows[homes[trace]]):
+            urgent |= {old, homes[trace]}
+
+    # 3. Store what is new.
+    chunks: list[Chunk] = []
+    arrivals: list[tuple[str, str | None, list[Event]]] = [(key, None, part) for key, part in named.items()]
+    arrivals += [(homes[trace], trace, part) for trace, part in unnamed.items()]
+    # Recall first: until the chunks are written, the store is behind the rows' revisions.
+    recalled = {key: memory.recall(step.db, rows[key], step.config) for key, _, _ in arrivals}
+    for key, lender, part in arrivals:
+        if _append(step, rows[key], recalled[key], lender, part, chunks):
+            urgent.add(key)
+    tasks.add_chunks(step.db, chunks)
+
+    # 4. Score the tasks that may have to halt their version now.
+    stored = tasks.load_events(step.db, [rows[key].position for key in urgent]) if urgent else {}
+    for key in urgent:
+        verdict = judge(step, rows[key], stored[rows[key].position], may_close=False)
+        if key in recalled and verdict and verdict.agent and verdict.version:
+            recalled[key].screen.calm()
+    for row in rows.values():
+        schedule(row, step.config.tasks)
+    tasks.save(step.db, rows.values())
+
+
+def _names(row: TaskRow) -> list[str]:
+    return [] if row.names is None else msgspec.json.decode(row.names, type=list[str])
+
+
+def _move(step: Step, trace: str, source: TaskRow, target: TaskRow) -> bool:
+    if not tasks.move_chunks(step.db, trace, source, target):
+        return False
+    target.rooted |= source.rooted
+    for row in (source, target):
+        row.state, row.last_seen = "open", step.now
+    if source.flagged and source.id == trace:
+        halts.follow_task(step.db, source.id, target.id)
+        source.flagged, target.flagged = 0, 1
+    return True
+
+
+def _append(
+    step: Step, row: TaskRow, task: OpenTask, lender: str | None, events: list[Event], chunks: list[Chunk]
+) -> bool:
+    """Add the events that the task has not seen to `chunks`. Returns whether it must be scored now."""
+    fresh: list[Event] = []
+    encoded, seen, urgency = [], task.seen, Urgency.AT_CLOSE
+    room, dropped = limits.MAX_SPANS - row.spans, 0
+    for event in events:
+        blob = tasks.encode(event)
+        if (fingerprint := hash(blob)) in seen:
+            continue
+        if len(fresh) >= room and not _worth_keeping(step, row, task, event, len(fresh) - room):
+            dropped += 1
+            continue
+        seen.add(fingerprint)
+        fresh.append(event)
+        encoded.append(msgspec.Raw(blob))
+    counts = step.report.spans
+    counts["duplicate"] += len(events) - len(fresh) - dropped
+    if not fresh and not dropped:
+        return False
+    counts["stored"] += len(fresh)
+    counts["dropped"] += dropped
+    if row.state == "closed":
+        counts["late"] += len(fresh)
+    row.last_seen, row.dropped = step.now, row.dropped + dropped
+    if row.state or any(map(shows_task, fresh)):
+        row.state = "open"
+    if fresh:
+        task.revision = row.revision = row.revision + 1
+        row.spans += len(fresh)
+        chunks.append(Chunk(row.position, row.revision, lender, step.now, len(fresh), tasks.encode(encoded)))
+        row.rooted = int(row.rooted or any(e.status or e.remote_parent or not e.parent_id for e in fresh))
+        _guess_owner(step, row, fresh)
+        urgency = task.screen.admit(fresh, step.config)
+    if row.state is None:
+        return False
+    if urgency is Urgency.NOW and not (row.flagged and row.version and row.spans > _LARGE):
+        return True
+    if urgency is not Urgency.AT_CLOSE and row.review is None:
+        row.review = step.now + step.config.tasks.settle + max(0, row.spans - _LARGE) / 1000
+    return False
+
+
+def _worth_keeping(step: Step, row: TaskRow, task: OpenTask, event: Event, over: int) -> bool:
+    """Past the limit, keep what could halt the version, and what could prevent a false halt."""
+    if over >= _RESERVE:
+        if row.flagged or over >= 2 * _RESERVE:
+            return False
+    elif event.status or event.kind == "approval" or event.confirms or not event.parent_id:
+        return True
+    task.screen.calm()
+    return task.screen.admit([event], step.config) is Urgency.NOW
+
+
+def _guess_owner(step: Step, row: TaskRow, events: list[Event]) -> None:
+    """Enough to list an open task and to know that its version has one running. Scoring has the last word."""
+    row.shadow = int(events[0].shadow)
+    owner = next(((e.agent, e.version) for e in events if e.agent and e.version), None)
+    if owner is None and row.version is None:
+        policy = step.config
+        for event in events:
+            own = event.service in policy.agents or event.kind in ("model", "agent")
+            if own and event.service not in policy.services.gateways:
+                version = event.version or event.agent_version or event.service_version
+                row.agent, row.version = event.agent or event.service, version
+                break
+    elif owner and not row.counted:
+        row.agent, row.version = owner
+    if row.agent and row.version and row.state:
+        step.sight(Source(row.agent, row.version, bool(row.shadow)), row.first_seen)

@@ -1,0 +1,127 @@
+"""Scoring a stored task, and setting the time at which to look at it again."""
+
+import logging
+from collections import Counter
+
+from spangate import limits
+from spangate.collector.events import Event
+from spangate.collector.trajectory import Trajectory, assemble
+from spangate.pipeline.step import Closure, Step
+from spangate.scorer.findings import Finding
+from spangate.scorer.policy import Timers
+from spangate.scorer.scoring import State, Verdict, final_state, score
+from spangate.store import sources, tasks
+from spangate.store.samples import Source
+from spangate.store.tasks import TaskRow
+
+log = logging.getLogger("spangate")
+
+_KEEP_OTHER_TRACES = 3600.0  # seconds at least, in case an agent's span is still to come
+
+
+def schedule(row: TaskRow, timers: Timers) -> None:
+    if row.state == "open":
+        closes = row.last_seen + (timers.settle if row.rooted else max(timers.idle, timers.settle))
+        row.due = closes if row.review is None else min(closes, row.review)
+    elif row.state == "paused":
+        row.due = row.last_seen + timers.approval_timeout
+    elif row.state is None and row.names is None:
+        row.due = row.last_seen + max(timers.idle, _KEEP_OTHER_TRACES)
+    else:
+        row.due = None
+
+
+def judge(step: Step, row: TaskRow, events: list[Event], may_close: bool) -> Verdict | None:
+    """Update the row, and tell the step what follows from the verdict. None if there is no verdict."""
+    try:
+        task = assemble(row.id, events, step.config.services)
+        if task is None:
+            _dissolve(step, row)
+            return None
+        verdict = _verdict(step, row, task, _state(step, row, task) if may_close else "open")
+    except Exception as error:
+        # A fault of ours must not stop every other task. This one stays open, and so is never a pass.
+        log.exception("task %r cannot be scored", row.id)
+        sources.set_aside(step.db, step.now, [sources.Unreadable("task", row.id, repr(error))])
+        row.state, row.last_seen, row.rooted, row.review = "open", step.now, 0, None
+        return None
+    row.state, row.agent, row.version = verdict.state, verdict.agent, verdict.version
+    row.tenant, row.slice = verdict.tenant, verdict.slice
+    source = Source(verdict.agent or "", verdict.version or "", verdict.shadow)
+    if source.agent and source.version and not step.sight(source, row.first_seen):
+        _add_over_limit(verdict)
+    _record(step, row, task, verdict)
+    return verdict
+
+
+def _dissolve(step: Step, row: TaskRow) -> None:
+    """The row's spans turned out to belong to a named task."""
+    if row.counted:
+        step.counted.append((row, None))
+    row.state = row.verdict = row.outcome = row.review = None
+    row.counted = 0
+
+
+def _state(step: Step, row: TaskRow, task: Trajectory) -> State:
+    timers = step.config.tasks
+    row.rooted = int(task.finished)
+    quiet_for = timers.settle if task.finished else max(timers.idle, timers.settle)
+    if step.horizon < row.last_seen + quiet_for:
+        return "open"
+    return "closed" if step.horizon >= row.last_seen + timers.approval_timeout else final_state(task)
+
+
+def _verdict(step: Step, row: TaskRow, task: Trajectory, state: State) -> Verdict:
+    task.missing_calls = max(task.missing_calls, row.dropped)
+    verdict = score(task, step.config, state)
+    row.review = None
+    if state != "open":
+        return verdict
+    # Only a finding that would halt is worth coming back for. The others are found when the task closes.
+    settle = step.config.tasks.settle
+    settled = score(task, step.config, state, step.horizon - settle) if verdict.findings else verdict
+    if len(verdict.critical) > len(settled.critical):
+        arrivals = [task.calls[f.call].arrived for f in verdict.critical if f.call is not None]
+        due = min((at for at in arrivals if at > step.horizon - settle), default=step.now) + settle
+        row.review = max(due, step.horizon + 0.001)
+    return settled
+
+
+def _add_over_limit(verdict: Verdict) -> None:
+    message = f"the store has {limits.MAX_ROLLOUTS} agents and versions, and takes no more (over-limit)"
+    verdict.findings.append(Finding("over-limit", "unverified", message, version=verdict.version))
+    if verdict.outcome == "success":
+        verdict.outcome = "unverified"
+
+
+def _record(step: Step, row: TaskRow, task: Trajectory, verdict: Verdict) -> None:
+    ended = verdict.state != "open"
+    if verdict.critical or (row.flagged and ended):
+        row.flagged = 1
+        step.flagged.append((row, verdict))
+    # While a task is open, the stored verdict only marks which findings have been counted.
+    if ended or (verdict.findings and verdict.agent and verdict.version and not row.counted):
+        step.report.findings += [(verdict, finding) for finding in _new_findings(row, verdict)]
+        row.verdict = tasks.encode(verdict)
+    row.tools = tasks.word_list({call.tool for call in task.calls})
+    row.rules = tasks.word_list({finding.rule for finding in verdict.findings})
+    if ended:
+        row.counted = 1
+        step.counted.append((row, verdict))
+    if verdict.state == "closed":
+        new_calls = task.calls[row.calls_counted :]
+        step.report.closures.append(Closure(verdict, row.outcome, new_calls, step.now - row.last_seen))
+        row.outcome, row.calls_counted = verdict.outcome, max(row.calls_counted, len(task.calls))
+
+
+def _new_findings(row: TaskRow, verdict: Verdict) -> list[Finding]:
+    earlier = row.last_verdict() if verdict.findings else None
+    if earlier is None:
+        return verdict.findings
+    known, new = Counter((f.rule, f.severity, f.version) for f in earlier.findings), []
+    for finding in verdict.findings:
+        key = (finding.rule, finding.severity, finding.version)
+        known[key] -= 1
+        if known[key] < 0:
+            new.append(finding)
+    return new

@@ -1,0 +1,127 @@
+"""The one thread that drives the engine. Whatever waits while it commits goes into its next transaction."""
+
+import logging
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from spangate.collector.events import Event
+from spangate.pipeline.engine import Engine
+from spangate.store.database import StoreError
+from spangate.store.sources import Unreadable
+
+log = logging.getLogger("spangate")
+
+_TICK = 0.05
+_BEAT = 1.0
+_SPANS_AT_ONCE = 5000
+_CLOSING_SLICE = 0.1  # seconds of closing before waiting spans get their turn
+
+
+class Parcel(NamedTuple):
+    """What one record or request brought."""
+
+    source: str
+    events: list[Event]
+    unreadable: list[Unreadable]
+
+
+class _Job(NamedTuple):
+    parcels: list[Parcel]
+    at: float
+    done: Future[None]
+
+
+class Writer:
+    def __init__(self, engine: Engine, clock: Callable[[], float], chores: Callable[[], None]) -> None:
+        """`chores` runs about once a second on this thread."""
+        self._engine = engine
+        self._clock = clock
+        self._chores = chores
+        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self._ticked = self._beaten = 0.0
+        self._hold_timers()
+        self.problem: str | None = None
+
+    def submit(self, parcels: list[Parcel]) -> Future[None]:
+        """The future ends once the parcels are durable, or with a StoreError."""
+        job = _Job(parcels, self._clock(), Future())
+        job.done.set_running_or_notify_cancel()
+        self._jobs.put(job)
+        return job.done
+
+    def run(self, stop: threading.Event) -> None:
+        while not (stop.is_set() and self._jobs.empty()):
+            jobs, received_to = self._take()
+            try:
+                self._store(jobs)
+                self._keep_time(received_to)
+            except Exception as error:
+                for job in jobs:
+                    if not job.done.done():
+                        job.done.set_exception(StoreError(str(error)))
+                problem = f"the store cannot be written: {error}"
+                if problem != self.problem:
+                    log.error("%s; retrying", problem, exc_info=not isinstance(error, StoreError))
+                self.problem = problem
+                self._hold_timers()
+                stop.wait(0.2)
+
+    def _hold_timers(self) -> None:
+        """Exporters that could not deliver are backing off. Give them `settle` to come back."""
+        self._held_until = self._clock() + self._engine.config.tasks.settle
+
+    def _take(self) -> tuple[list[_Job], float]:
+        """The next jobs, and the moment before which no job is left waiting."""
+        jobs: list[_Job] = []
+        size = 0
+        while size < _SPANS_AT_ONCE:
+            now = self._clock()
+            try:
+                jobs.append(self._jobs.get(block=not jobs, timeout=_TICK))
+            except queue.Empty:
+                return jobs, now
+            size += sum(len(parcel.events) + 1 for parcel in jobs[-1].parcels)
+        return jobs, jobs[-1].at
+
+    def _store(self, jobs: list[_Job]) -> None:
+        if jobs:
+            self._ingest([parcel for job in jobs for parcel in job.parcels])
+            self._recovered()
+        for job in jobs:
+            job.done.set_result(None)
+
+    def _ingest(self, parcels: list[Parcel]) -> None:
+        try:
+            events = [event for parcel in parcels for event in parcel.events]
+            self._engine.ingest(events, [item for parcel in parcels for item in parcel.unreadable])
+        except StoreError:
+            raise
+        except Exception as error:
+            # A fault of ours on one record must not stop the topic. Find the record, and set it aside.
+            if len(parcels) > 1:
+                self._ingest(parcels[: len(parcels) // 2])
+                self._ingest(parcels[len(parcels) // 2 :])
+                return
+            log.exception("%s cannot be stored", parcels[0].source)
+            self._engine.ingest([], [Unreadable("record", parcels[0].source, f"internal error: {error!r}")])
+
+    def _keep_time(self, received_to: float) -> None:
+        now = self._clock()
+        if abs(now - self._beaten) >= _BEAT:
+            self._engine.beat()
+            self._chores()
+            self._beaten = now
+            self._recovered()
+        if abs(now - self._ticked) >= _TICK and received_to >= self._held_until:
+            while more := self._engine.close_due(received_to):
+                if self._clock() - now > _CLOSING_SLICE:
+                    break
+            self._ticked = 0.0 if more else now
+
+    def _recovered(self) -> None:
+        if self.problem:
+            log.info("the store can be written again")
+            self.problem = None

@@ -1,0 +1,1 @@
+"""Rollouts in the store: running totals, decisions, and what operators do to them."""

@@ -1,0 +1,32 @@
+"""Recording a halt, in the transaction that latches it."""
+
+import uuid
+from typing import Any
+
+import msgspec
+
+from spangate.config import Config
+from spangate.gate.halt_event import HaltEvent
+from spangate.store import history
+from spangate.store.database import Session
+
+
+def announce(
+    db: Session,
+    config: Config,
+    now: float,
+    agent: str,
+    version: str,
+    code: str,
+    message: str,
+    shadow: bool = False,
+    *,
+    by: str = "spangate",
+    figures: dict[str, Any] | None = None,
+    **facts: str | None,
+) -> HaltEvent:
+    """`facts` are the event's task, rule or baseline."""
+    event = HaltEvent(f"halt_{uuid.uuid4().hex}", now, agent, version, code, message, shadow=shadow, **facts)
+    evidence = {**msgspec.structs.asdict(event), "policy": config.hash_of(agent), "figures": figures}
+    history.add(db, history.Entry(now, agent, version, "halt", by, message, evidence))
+    return event

@@ -1,0 +1,184 @@
+"""The gate as pipelines and operators use it: ask, start, halt and reset."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from spangate.config import Config
+from spangate.gate.comparison import Comparison
+from spangate.gate.decision import Reason, decide
+from spangate.gate.figures import figures
+from spangate.gate.halt_event import HaltEvent
+from spangate.rollouts import tallies
+from spangate.rollouts.announce import announce
+from spangate.rollouts.holds import holds, pipeline_holds
+from spangate.rollouts.tally import decode_tally
+from spangate.store import halts, history, rollouts
+from spangate.store.database import Database, Session, StoreError
+from spangate.store.rollouts import Rollout
+from spangate.store.samples import Source
+
+_SHOWN_HALTS = 10
+_RENEW_AFTER = 3600.0
+
+
+class Question(NamedTuple):
+    source: Source
+    baseline: str | None = None  # None for the one given to `start`, if any
+
+
+class Gate:
+    def __init__(
+        self,
+        database: Database,
+        config: Callable[[], Config],
+        clock: Callable[[], float],
+        tell: Callable[[list[HaltEvent]], None],
+    ) -> None:
+        self._database = database
+        self._config = config
+        self._clock = clock
+        self._tell = tell
+
+    def answer(self, question: Question) -> dict[str, Any]:
+        """Reads running totals. Only the first question about a comparison has to count earlier tasks."""
+        config = self._config()
+        for _ in range(20):
+            with self._database.read() as db:
+                answer, current = _answer(db, config, self._clock(), question)
+            if current:
+                break
+            try:
+                self._change(question.source.agent, lambda db, now: _watch(db, config, now, question))
+            except StoreError:
+                break  # a halt can still be read, and anything else is a wait
+        return answer
+
+    def glance(self, question: Question) -> dict[str, Any]:
+        """The answer as far as it is known, without starting to watch anything."""
+        with self._database.read() as db:
+            return _answer(db, self._config(), self._clock(), question)[0]
+
+    def start(self, question: Question, by: str, reason: str) -> None:
+        """Open a new rollout. A halt of the version stays."""
+
+        def work(db: Session, now: float) -> list[HaltEvent]:
+            _reopen(db, now, question.source, question.baseline)
+            agent, version, shadow = question.source
+            facts = {"baseline": question.baseline, "shadow": shadow, "policy": self._config().hash_of(agent)}
+            history.add(db, history.Entry(now, agent, version, "start", by, reason, facts))
+            return _watch(db, self._config(), now, question)
+
+        self._change(question.source.agent, work)
+
+    def halt(self, agent: str, version: str, by: str, reason: str) -> None:
+        def work(db: Session, now: float) -> list[HaltEvent]:
+            message = f"halted by {by}: {reason}"
+            if halts.add(db, now, agent, version, "manual", message):
+                return [announce(db, self._config(), now, agent, version, "manual", message, by=by)]
+            history.add(db, history.Entry(now, agent, version, "halt", by, message, {"code": "manual"}))
+            return []
+
+        self._change(agent, work)
+
+    def reset(self, agent: str, version: str, by: str, reason: str) -> None:
+        """Acknowledge the findings so far, and open a new rollout, live and shadow."""
+
+        def work(db: Session, now: float) -> list[HaltEvent]:
+            facts = {"acknowledged": halts.acknowledge(db, now, agent, version)}
+            history.add(db, history.Entry(now, agent, version, "reset", by, reason, facts))
+            for source in (Source(agent, version, False), Source(agent, version, True)):
+                old = rollouts.get(db, source)
+                if old or not source.shadow:
+                    watched = [row.baseline for row in rollouts.comparisons_of(db, source) if row.tally]
+                    rollout = _reopen(db, now, source, old.baseline if old else None, reset=True)
+                    for baseline in reversed(watched):
+                        tallies.watch(db, self._config(), now, rollout, baseline)
+            return []
+
+        self._change(agent, work)
+
+    def _change(self, agent: str, work: Callable[[Session, float], list[HaltEvent]]) -> None:
+        def locked(db: Session) -> list[HaltEvent]:
+            rollouts.lock_agents(db, {agent})
+            return work(db, self._clock())
+
+        self._tell(self._database.write(locked))
+
+
+def _reopen(db: Session, now: float, source: Source, baseline: str | None, reset: bool = False) -> Rollout:
+    old = rollouts.get(db, source) or Rollout(source.agent, source.version, int(source.shadow), now)
+    rollout = Rollout(old.agent, old.version, old.shadow, old.first_seen, now, old.reset_at, baseline)
+    if reset:
+        rollout.reset_at = now
+    rollouts.save(db, rollout)
+    rollouts.drop_comparisons(db, source)
+    return rollout
+
+
+def _baseline(question: Question, rollout: Rollout | None) -> str:
+    baseline = question.baseline or (rollout.baseline if rollout else None) or ""
+    # On a first deployment a controller names the same version twice.
+    return "" if baseline == question.source.version and not question.source.shadow else baseline
+
+
+def _watch(db: Session, config: Config, now: float, question: Question) -> list[HaltEvent]:
+    rollout = rollouts.get(db, question.source)
+    return tallies.watch(db, config, now, rollout, _baseline(question, rollout)) if rollout else []
+
+
+def _answer(db: Session, config: Config, now: float, question: Question) -> tuple[dict[str, Any], bool]:
+    """The answer, and whether the store holds everything that it should rest on."""
+    agent, version, shadow = source = question.source
+    limits, policy = config.of(agent).gate, config.hash_of(agent)
+    rollout = rollouts.get(db, source)
+    baseline = _baseline(question, rollout)
+    row = rollouts.comparison(db, source, baseline)
+    tally = decode_tally(row.tally) if row and row.tally else None
+    waits = holds(db, config, now, rollout) if rollout else list(pipeline_holds(db, config, now, agent))
+    disputed = any(reason.code == "policy-mismatch" for reason in waits)
+    if row and tally and tally.policy == policy:
+        comparison, decision = tally.comparison, tallies.decision_of(config, now, row, tally)
+        counted = not tally.behind
+    else:
+        comparison = Comparison.new(limits, bool(baseline), shadow)
+        decision, counted = decide(comparison, limits, False, 0), rollout is None or disputed
+    stops = _latched(db, agent, version) + (msgspec.json.decode(row.halt) if row and row.halt else [])
+    promoted = row is not None and row.promoted == policy
+    # A decision counts once it is latched, so that every worker gives it, and gives it again.
+    unlatched = not (stops or disputed or agent not in config.agents) and (
+        decision.decision == "halt" or (decision.decision == "promote" and not promoted and not waits)
+    )
+    if unlatched or not counted:
+        waits.append(Reason("lag", "the totals are being brought up to date; ask again"))
+    if decision.decision == "wait":
+        waits += decision.reasons
+    passed = decision.decision == "promote" and promoted and not waits
+    answer = {
+        "decision": "halt" if stops else "promote" if passed else "wait",
+        "reasons": stops or msgspec.to_builtins(waits),
+        "agent": agent,
+        "shadow": shadow,
+        "opened_at": rollout.began if rollout else None,
+        "policy": policy,
+        **figures(comparison, limits),
+    }
+    for arm, name in (("candidate", version), ("baseline", baseline)):
+        answer[arm] = answer[arm] and {"version": name, **answer[arm]}
+    renewed = row is None or now - row.asked_at < _RENEW_AFTER
+    return answer, counted and renewed and not unlatched
+
+
+def _latched(db: Session, agent: str, version: str) -> list[dict[str, Any]]:
+    return [
+        {
+            "code": halt.code,
+            "message": f"{halt.message}; gate reset lifts this",
+            "task": halt.task,
+            "rule": halt.rule,
+            "at": halt.at,
+            "evidence_retracted": bool(halt.retracted),
+        }
+        for halt in halts.standing(db, agent, version, _SHOWN_HALTS)
+    ]

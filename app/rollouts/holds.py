@@ -1,0 +1,67 @@
+"""The reasons to wait that lie in the pipeline, not in the figures. Unknown is never a pass."""
+
+from collections.abc import Iterator
+
+from spangate.config import Config
+from spangate.gate.decision import Reason
+from spangate.scorer.fields import format_duration
+from spangate.store import halts, sources, tasks, workers
+from spangate.store.database import Session
+from spangate.store.halts import UNKNOWN
+from spangate.store.rollouts import Rollout
+
+MAX_LAG = 10.0  # seconds
+
+
+def holds(db: Session, config: Config, now: float, rollout: Rollout) -> list[Reason]:
+    return [
+        *pipeline_holds(db, config, now, rollout.agent),
+        *_stale(config, now, rollout),
+        *_lost_evidence(db, config, rollout),
+    ]
+
+
+def pipeline_holds(db: Session, config: Config, now: float, agent: str) -> Iterator[Reason]:
+    """Those that need no rollout."""
+    alive = workers.alive(db, now)
+    if agent not in config.agents:
+        yield Reason("unknown-agent", f"the config does not list the agent {agent}; add it under agents")
+    elif {workers.policy(db, agent)[0], *(hashes.get(agent) for hashes in alive.values())} != {
+        config.hash_of(agent)
+    }:
+        yield Reason("policy-mismatch", "the workers' policies for this agent differ; give all one config")
+    read_to, due = sources.read_to(db), tasks.oldest_due(db)
+    if read_to is not None and now - read_to > MAX_LAG:
+        behind = f"is read only up to {format_duration(now - read_to)} ago" if read_to else "is not yet read"
+        yield Reason("lag", f"the Kafka topic {behind}; this ends when the consumers catch up")
+    elif not alive or (due is not None and now - due > 2 * MAX_LAG):
+        yield Reason("lag", "tasks are not being scored on time; this ends when a worker catches up")
+    stale_after = config.of(agent).gate.stale_after
+    if (last := sources.last_unreadable(db, gap=False)) and now - last[0] < stale_after:
+        left = format_duration(last[0] + stale_after - now)
+        yield Reason(
+            "unreadable", f"spans could not be read ({last[1]}); this ends in {left} if no more fail"
+        )
+
+
+def _stale(config: Config, now: float, rollout: Rollout) -> Iterator[Reason]:
+    if rollout.evidence_at is None:
+        return
+    stale_after = config.of(rollout.agent).gate.stale_after
+    if now - rollout.evidence_at > stale_after:
+        age = format_duration(now - rollout.evidence_at)
+        yield Reason("stale", f"the candidate's last task ended {age} ago; this ends with its next one")
+    elif config.gateways and now - (rollout.witnessed_at or 0) > stale_after:
+        span = format_duration(stale_after)
+        yield Reason("stale", f"no gateway saw a task of the candidate in {span}; this ends when one does")
+
+
+def _lost_evidence(db: Session, config: Config, rollout: Rollout) -> Iterator[Reason]:
+    if (gap := sources.last_unreadable(db, gap=True)) and gap[0] > rollout.began:
+        yield Reason("gap", f"spans were lost ({gap[1]}); gate start or gate reset opens a new rollout")
+    # A task may be attributed as late as `idle` after its call, so the call may be older than the version.
+    since = max(rollout.reset_at or 0, rollout.first_seen - config.tasks.idle)
+    for agent, version in ((rollout.agent, UNKNOWN), (UNKNOWN, rollout.version), (UNKNOWN, UNKNOWN)):
+        for halt in halts.standing(db, agent, version, 3, since):
+            ending = "this ends when a span names its agent and version, or with gate reset"
+            yield Reason("unattributed", f"a task of no known version: {halt.message}; {ending}", halt.task)

@@ -1,0 +1,107 @@
+"""Bringing an agent's comparisons up to date, and latching what they decide. Hold the agent's lock."""
+
+import msgspec
+
+from spangate.config import Config
+from spangate.gate.comparison import Comparison
+from spangate.gate.decision import Decision, deadline_reason, decide
+from spangate.gate.figures import figures
+from spangate.gate.halt_event import HaltEvent
+from spangate.rollouts.announce import announce
+from spangate.rollouts.counting import Change
+from spangate.rollouts.holds import holds
+from spangate.rollouts.tally import Arm, Tally, decode_tally
+from spangate.store import halts, history, rollouts, samples, tasks, workers
+from spangate.store.database import Session
+from spangate.store.rollouts import ComparisonRow, Rollout
+from spangate.store.samples import Source
+
+WATCH_FOR = 3 * 86400.0  # seconds since the last question; after that the totals are rebuilt on demand
+MAX_WATCHED = 32  # for each agent
+
+
+def watch(db: Session, config: Config, now: float, rollout: Rollout, baseline: str) -> list[HaltEvent]:
+    """Keep totals for this comparison from now on, and take one step toward the present."""
+    row = rollouts.comparison(db, rollout.source, baseline)
+    row = row or ComparisonRow(rollout.agent, rollout.version, rollout.shadow, baseline, now)
+    row.asked_at = now
+    row.tally = row.tally or tasks.encode(_new_tally(db, config, rollout, baseline))
+    rollouts.save_comparison(db, row)
+    return update(db, config, now, rollout.agent, [])
+
+
+def update(db: Session, config: Config, now: float, agent: str, changes: list[Change]) -> list[HaltEvent]:
+    events: list[HaltEvent] = []
+    for rank, row in enumerate(rollouts.watched(db, agent)):
+        before = msgspec.structs.replace(row)
+        rollout = rollouts.get(db, row.source)
+        if rollout is None or rank >= MAX_WATCHED or row.asked_at < now - WATCH_FOR:
+            row.tally = None
+        else:
+            events += _update(db, config, now, rollout, row, changes)
+        if row != before:
+            rollouts.save_comparison(db, row)
+    return events
+
+
+def decision_of(config: Config, now: float, row: ComparisonRow, tally: Tally) -> Decision:
+    limits = config.of(row.agent).gate
+    return decide(tally.comparison, limits, row.promoted == tally.policy, now - tally.began)
+
+
+def _update(
+    db: Session, config: Config, now: float, rollout: Rollout, row: ComparisonRow, changes: list[Change]
+) -> list[HaltEvent]:
+    tally = decode_tally(row.tally or b"")
+    in_force, _ = workers.policy(db, row.agent)
+    own = config.hash_of(row.agent)
+    if tally.policy != own and own == in_force:
+        if row.promoted:
+            row.tally = None  # its rollout is over; a new policy should not judge it unasked
+            return []
+        tally = _new_tally(db, config, rollout, row.baseline)
+    else:
+        tally.apply(changes)
+    tally.advance(db)
+    row.tally = tasks.encode(tally)
+    if row.halt or tally.behind or row.agent not in config.agents or not tally.policy == own == in_force:
+        return []
+    decision = decision_of(config, now, row, tally)
+    if decision.decision == "wait" or halts.standing(db, row.agent, row.version, 1):
+        return []
+    limits = config.of(row.agent).gate
+    if decision.decision == "promote" and row.promoted == own:
+        return []
+    if decision.decision == "promote" and (held := holds(db, config, now, rollout)):
+        # A controller that waits past its own limit stops listening, so the deadline holds here too.
+        if limits.deadline is None or now - tally.began < limits.deadline:
+            return []
+        decision = Decision("halt", [deadline_reason(limits.deadline, held)])
+    evidence = figures(tally.comparison, limits)
+    baseline, shadow = row.baseline or None, bool(row.shadow)
+    if decision.decision == "promote":
+        row.promoted = own
+        facts = {"baseline": baseline, "shadow": shadow, "policy": own, "figures": evidence}
+        why = "every test passed"
+        history.add(db, history.Entry(now, row.agent, row.version, "promote", "spangate", why, facts))
+        return []
+    row.halt = msgspec.json.encode(decision.reasons).decode()
+    code, message = decision.reasons[0].code, decision.reasons[0].message
+    where = (row.agent, row.version)
+    return [announce(db, config, now, *where, code, message, shadow, figures=evidence, baseline=baseline)]
+
+
+def _new_tally(db: Session, config: Config, rollout: Rollout, baseline: str) -> Tally:
+    _, policy_since = workers.policy(db, rollout.agent)
+    starts = {"candidate": (rollout.source, rollout.opened_at or 0.0)}
+    if baseline:
+        # Exporters batch, so a baseline task that arrived just before the candidate's first ran beside it.
+        since = rollout.opened_at or rollout.first_seen - config.tasks.settle
+        starts["baseline"] = (Source(rollout.agent, baseline, False), since)
+    arms = [
+        Arm(name, source, since, samples.last_position_before(db, source, since))  # type: ignore[arg-type]
+        for name, (source, start) in starts.items()
+        for since in [max(start, policy_since)]
+    ]
+    comparison = Comparison.new(config.of(rollout.agent).gate, bool(baseline), bool(rollout.shadow))
+    return Tally(config.hash_of(rollout.agent), max(rollout.began, policy_since), arms, comparison)

@@ -1,0 +1,113 @@
+"""The running service: its parts, and their threads."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from spangate import limits
+from spangate.access import Keyring
+from spangate.collector.kafka.consumer import Consumer, Subscription
+from spangate.config import Config
+from spangate.gate.halt_event import HaltEvent
+from spangate.gauges import Gauges
+from spangate.inlet import Inlet
+from spangate.metrics import MAX_VERSIONS, Metrics
+from spangate.pipeline.engine import Engine
+from spangate.pipeline.step import Report
+from spangate.pipeline.writer import Writer
+from spangate.receiver import Receiver
+from spangate.rollouts.gate import Gate
+from spangate.store import rollouts, tasks, workers
+from spangate.store.database import Database, StoreError
+from spangate.store.migrate import migrate
+from spangate.terminal import printable
+
+log = logging.getLogger("spangate")
+
+_COUNT_EVERY = 5.0
+
+
+class Service:
+    """Use it as a context manager. It closes the database when it stops."""
+
+    def __init__(
+        self,
+        config: Config,
+        database: Database,
+        kafka: Subscription | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.keyring = Keyring(config.tokens)
+        migrate(database)
+        self.config = config
+        self.database = database
+        self.clock = clock
+        self.started = clock()
+        self.full = False  # of open tasks
+        self.metrics = Metrics(config)
+        self._telling = threading.Lock()
+        self._counted = 0.0
+        self._engine = Engine(database, config, clock, self._tell)
+        self._writer = Writer(self._engine, clock, self._chores)
+        self.inlet = Inlet(database, self._writer, self.metrics, config, clock)
+        self.receiver = Receiver(self)
+        self.gate = Gate(database, lambda: self.config, clock, self._tell_halts)
+        instance = None if database.shared else database.worker_id
+        self.consumer = Consumer(kafka, self.inlet, instance, clock) if kafka else None
+        self.metrics.registry.register(Gauges(self))
+        self._engine.join(kafka.topic if kafka else None)
+        with database.read() as db:
+            self.metrics.declare((r.agent, r.version) for r in rollouts.recent(db, MAX_VERSIONS // 4))
+        self._running: list[tuple[threading.Thread, threading.Event]] = []
+
+    def __enter__(self) -> "Service":
+        self._start("writer", self._writer.run)
+        if self.consumer:
+            self._start("kafka", self.consumer.run)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Sources stop before the writer, so that what they have read is stored and its offsets committed.
+        for thread, stop in reversed(self._running):
+            stop.set()
+            thread.join(8)
+        try:
+            self.database.write(lambda db: workers.leave(db, self.database.worker_id))
+        except StoreError as error:
+            log.warning("the store was not told that this worker stopped: %s", error)
+        self.database.close()
+
+    def problems(self) -> list[str]:
+        """Why the service is not ready, if it is not."""
+        found = [self._writer.problem, self.consumer.problem() if self.consumer else None]
+        return [problem for problem in found if problem] + self.dead_threads()
+
+    def dead_threads(self) -> list[str]:
+        return [
+            f"the {thread.name} thread has stopped" for thread, _ in self._running if not thread.is_alive()
+        ]
+
+    def _start(self, name: str, run: Callable[[threading.Event], None]) -> None:
+        stop = threading.Event()
+        thread = threading.Thread(target=run, args=[stop], name=name, daemon=True)
+        thread.start()
+        self._running.append((thread, stop))
+
+    def _chores(self) -> None:
+        if self.clock() - self._counted >= _COUNT_EVERY:
+            self._counted = self.clock()
+            with self.database.read() as db:
+                self.full = tasks.count_running(db) >= limits.MAX_OPEN_TASKS
+
+    def _tell_halts(self, halts: list[HaltEvent]) -> None:
+        self._tell(Report(halts=halts))
+
+    def _tell(self, report: Report) -> None:
+        with self._telling:
+            self.metrics.record(report)
+        for halt in report.halts:
+            evidence = f" (task {halt.task})" if halt.task else ""
+            log.warning(
+                "%s", printable(f"HALT {halt.agent} {halt.version} [{halt.code}]: {halt.message}{evidence}")
+            )
