@@ -6,6 +6,7 @@ from spangate.access import Token
 from spangate.config_file import load_model
 from spangate.scorer.fields import Name, Section
 from spangate.scorer.policy import Policy
+from spangate.web.trace_link import TraceUrl
 
 
 class Tls(Section):
@@ -16,6 +17,7 @@ class Tls(Section):
 class Config(Policy):
     tokens: dict[Name, Token] = {}
     tls: Tls | None = None
+    trace_url: TraceUrl | None = None
 
 
 def load_config(path: Path | None) -> Config:

@@ -16,3 +16,19 @@ def broker():
         unavailable(kafka.NEEDS)
     with kafka.running_broker() as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from support.browser import running_browser
+
+    with running_browser() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    from support.browser import open_page
+
+    with open_page(browser) as opened:
+        yield opened
