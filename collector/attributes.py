@@ -68,6 +68,8 @@ def read(attributes: Attributes, event: Event) -> None:
         if known is None or value is None or value == "":
             continue
         field, parse = known
+        if field in ("tool", "args") and event.kind == "tool":
+            continue  # an approval is a span of its own, and must not rename a call
         parsed = parse(value)
         event.marked = True
         if parsed is not None:

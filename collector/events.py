@@ -49,6 +49,16 @@ class Event(msgspec.Struct, omit_defaults=True, gc=False):
     agent_version: str | None = None
     conversation: str | None = None
     malformed: bool = False  # a dialect gave up on part of the span
+    alias: str | None = None  # the tool's name on the other side of a gateway that prefixes names
+    requested_model: str | None = None  # where it is not `model`
+    provider: str | None = None
+    response_id: str | None = None
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float | None = None  # of this model call, as its span reports it
+    dialect: str | None = None  # kept where a call's arguments are missing, to name the switch for them
+    dropped_attributes: bool = False  # by the SDK's limit
+    sampled: bool = False  # its trace state says that other traces were left out
 
     # The spangate.* attributes.
     marked: bool = False  # it has at least one

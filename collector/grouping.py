@@ -44,4 +44,4 @@ def group(events: Iterable[Event]) -> dict[str, list[Event]]:
 
 def shows_task(event: Event) -> bool:
     """A trace without one such span is ordinary traffic, not a task."""
-    return event.marked or event.kind in ("tool", "model", "agent")
+    return event.marked or event.kind in ("tool", "model", "agent") or bool(event.proposals)

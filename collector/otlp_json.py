@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -59,6 +60,8 @@ class _Span(_Attributed):
     start_time_unix_nano: int | float | str | None = None
     end_time_unix_nano: int | float | str | None = None
     flags: int | str | None = None
+    kind: int | str | None = None
+    trace_state: str | None = None
     events: list[_Attributed] | None = None
     status: _Status | None = None
     dropped_attributes_count: int | str | None = None
@@ -71,6 +74,8 @@ class _ScopeSpans(_Message, Generic[S]):
 class _ResourceSpans(_Message, Generic[S]):
     resource: _Attributed | None = None
     scope_spans: list[_ScopeSpans[S]] | None = None
+    instrumentation_library_spans: list[_ScopeSpans[S]] | None = None  # its name before OTLP 0.15
+    misspelt: Any = msgspec.field(name="scope_spans", default=None)
 
 
 class _Request(_Message, Generic[S]):
@@ -80,6 +85,9 @@ class _Request(_Message, Generic[S]):
 _WHOLE = msgspec.json.Decoder(_Request[_Span])
 _SPAN_BY_SPAN = msgspec.json.Decoder(_Request[msgspec.Raw])
 _SPAN = msgspec.json.Decoder(_Span)
+_PAIR = msgspec.json.Decoder(_Pair)
+_EVENT = msgspec.json.Decoder(_Attributed)
+_LIST = msgspec.json.Decoder(list[msgspec.Raw])
 _KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
@@ -92,16 +100,39 @@ def decode(data: bytes) -> Decoded:
         except ValueError as error:
             decoded.rejected.append(f"a resource and its spans cannot be read: {error}")
             continue
-        if group.scope_spans is None:
-            decoded.rejected.append("a resource has no scopeSpans")
-        for scope in group.scope_spans or ():
+        if group.misspelt:
+            decoded.rejected.append("a resource has scope_spans, which OTLP spells scopeSpans")
+        for scope in group.scope_spans or group.instrumentation_library_spans or ():
             for span in scope.spans or ():
                 try:
-                    typed = span if isinstance(span, _Span) else decode_json(bytes(span), _SPAN)
-                    decoded.spans.append(_span(typed, resource))
+                    decoded.spans.append(_read(span, resource))
                 except (ValueError, OverflowError) as error:
                     decoded.rejected.append(f"a span cannot be read: {error}")
     return decoded
+
+
+def _read(given: _Span | msgspec.Raw, resource: Attributes) -> Span:
+    try:
+        return _span(given if isinstance(given, _Span) else decode_json(bytes(given), _SPAN), resource)
+    except ValueError:
+        pass
+    # An attribute or an event that cannot be read must not take the tool's name with it.
+    fields = decode_json(msgspec.json.encode(given), _KEYS)
+    attributes, events = fields.pop("attributes", None), fields.pop("events", None)
+    span = _span(decode_json(msgspec.json.encode(fields), _SPAN), resource)
+    span.damaged = True
+    for raw in _items(attributes):
+        with suppress(ValueError):
+            span.attributes |= _pairs([decode_json(bytes(raw), _PAIR)])
+    for raw in _items(events):
+        with suppress(ValueError):
+            event = decode_json(bytes(raw), _EVENT)
+            span.events.append((event.name or "", _pairs(event.attributes)))
+    return span
+
+
+def _items(raw: msgspec.Raw | None) -> list[msgspec.Raw]:
+    return [] if raw is None or bytes(raw) == b"null" else decode_json(bytes(raw), _LIST)
 
 
 def _request(data: bytes) -> _Request[Any]:
@@ -122,12 +153,13 @@ def _span(span: _Span, resource: Attributes) -> Span:
     trace_id, span_id = _id(span.trace_id, 16, "traceId"), _id(span.span_id, 8, "spanId")
     if trace_id is None or span_id is None:
         raise ValueError("it needs a traceId and a spanId that are not all zero")
+    parent_id = _id(span.parent_span_id, 8, "parentSpanId")
     status = span.status
     error = status is not None and status.code in (2, "2", "STATUS_CODE_ERROR")
     return Span(
         trace_id,
         span_id,
-        _id(span.parent_span_id, 8, "parentSpanId"),
+        parent_id,
         span.name or "",
         _unsigned(span.start_time_unix_nano),
         _unsigned(span.end_time_unix_nano),
@@ -135,9 +167,11 @@ def _span(span: _Span, resource: Attributes) -> Span:
         (status.message or "") if status and error else "",
         has_remote_parent(_unsigned(span.flags)),
         _pairs(span.attributes),
-        [(event.name or "", _pairs(event.attributes)) for event in span.events or ()],
+        [(event.name or "", _pairs(event.attributes)) for event in span.events] if span.events else [],
         resource,
         _unsigned(span.dropped_attributes_count),
+        span.kind in (2, "2", "SPAN_KIND_SERVER"),
+        "" if parent_id else span.trace_state or "",
     )
 
 

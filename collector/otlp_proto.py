@@ -1,6 +1,7 @@
 """OTLP export requests in protobuf."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -12,12 +13,13 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from spangate.collector.errors import InputError
 from spangate.collector.spans import Attributes, Decoded, Span, has_remote_parent
+from spangate.collector.values import packed
 
 _MAX_KEYS = 10_000
 
 
-def _lenient_classes() -> list[Any]:
-    """OTLP's own messages, with every string, span and resource left as bytes.
+def _lenient_classes(*opaque: str) -> list[Any]:
+    """OTLP's own messages, with every string and the `opaque` fields left as bytes.
 
     The stock classes refuse a whole request for one invalid character or one broken span. These let us
     replace the first and skip the second, and spend nothing on the text of attributes that nobody reads.
@@ -27,7 +29,7 @@ def _lenient_classes() -> list[Any]:
         file = descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
         for message in [*file.message_type, *(n for m in file.message_type for n in m.nested_type)]:
             for field in message.field:
-                if field.type == field.TYPE_STRING or field.name in ("spans", "resource"):
+                if field.type == field.TYPE_STRING or field.name in opaque:
                     field.type = field.TYPE_BYTES
                     field.ClearField("type_name")
         pool.Add(file)
@@ -38,7 +40,8 @@ def _lenient_classes() -> list[Any]:
     ]
 
 
-_Request, _Span, _Resource = _lenient_classes()
+_Request, _Span, _Resource = _lenient_classes("spans", "resource")
+_, _ShallowSpan, _ = _lenient_classes("attributes", "events")
 
 
 class ProtoDecoder:
@@ -60,16 +63,33 @@ class ProtoDecoder:
                     for raw in scope.spans:
                         try:
                             decoded.spans.append(self._span(_Span.FromString(raw), resource))
-                        except (DecodeError, ValueError) as error:
-                            decoded.rejected.append(f"a span cannot be read: {error}")
+                        except (DecodeError, ValueError):
+                            self._salvage(raw, resource, decoded)
         except DecodeError:
             raise InputError("not OTLP traces: the protobuf is corrupt or cut off") from None
         return decoded
+
+    def _salvage(self, raw: bytes, resource: Attributes, decoded: Decoded) -> None:
+        """An attribute or an event that cannot be read must not take the tool's name with it."""
+        try:
+            shallow = _ShallowSpan.FromString(raw)
+            parts = [_ShallowSpan(attributes=[item]) for item in shallow.attributes]
+            parts += [_ShallowSpan(events=[item]) for item in shallow.events]
+            del shallow.attributes[:], shallow.events[:]
+            span = _Span.FromString(shallow.SerializeToString())
+            for part in parts:
+                with suppress(DecodeError):
+                    span.MergeFrom(_Span.FromString(part.SerializeToString()))
+            decoded.spans.append(self._span(span, resource))
+            decoded.spans[-1].damaged = True
+        except (DecodeError, ValueError) as error:
+            decoded.rejected.append(f"a span cannot be read: {error}")
 
     def _span(self, span: Any, resource: Attributes) -> Span:
         trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
         if len(trace_id) != 16 or len(span_id) != 8 or not any(trace_id) or not any(span_id):
             raise ValueError("it needs a trace id of 16 bytes and a span id of 8, not all zero")
+        parent_id = parent_id.hex() if any(parent_id) else None
         keys, attributes = self._keys, {}
         for pair in span.attributes:
             key = keys.get(pair.key)
@@ -79,12 +99,13 @@ class ProtoDecoder:
                 value = pair.value
                 text = value.string_value
                 attributes[key] = text.decode("utf-8", "replace") if text else _value(value)
-        status, events = span.status, span.events
+        status = span.status
+        events = span.events if attributes else None  # no dialect knows a span by its events alone
         error = status.code == 2
         return Span(
             trace_id.hex(),
             span_id.hex(),
-            parent_id.hex() if any(parent_id) else None,
+            parent_id,
             _text(span.name),
             span.start_time_unix_nano,
             span.end_time_unix_nano,
@@ -95,6 +116,8 @@ class ProtoDecoder:
             [(_text(event.name), _pairs(event.attributes)) for event in events] if events else [],
             resource,
             span.dropped_attributes_count,
+            span.kind == 2,
+            "" if parent_id else _text(span.trace_state),
         )
 
     def _learn(self, raw: bytes) -> str:
@@ -104,6 +127,23 @@ class ProtoDecoder:
         if len(self._keys) < _MAX_KEYS and len(raw) < 256:
             self._keys[raw] = key
         return key
+
+
+def pieces(data: bytes, limit: int) -> Iterator[bytes]:
+    """The same spans as requests of one scope each, cut further where one is over `limit` bytes."""
+    try:
+        request = _Request.FromString(data)
+    except DecodeError:
+        raise InputError("not OTLP traces: the protobuf is corrupt or cut off") from None
+    if not request.resource_spans:
+        raise InputError("not OTLP traces: the protobuf message has no resource spans")
+    for group in request.resource_spans:
+        for scope in group.scope_spans:
+            for spans in packed(scope.spans, limit - len(group.resource)):
+                piece = _Request()
+                copy = piece.resource_spans.add(resource=group.resource, schema_url=group.schema_url)
+                copy.scope_spans.add(scope=scope.scope, schema_url=scope.schema_url, spans=spans)
+                yield piece.SerializeToString()
 
 
 def _resource(raw: bytes) -> Attributes:

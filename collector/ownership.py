@@ -1,9 +1,11 @@
 """Whose task it is, and which spans are its roots."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from spangate.collector.events import Event, in_end_order
+from spangate.collector.prices import Rates
 from spangate.collector.tree import Tree
 
 _ROUNDING = 1_000_000  # some SDKs cut start times to whole milliseconds
@@ -11,10 +13,11 @@ _ROUNDING = 1_000_000  # some SDKs cut start times to whole milliseconds
 
 @dataclass(frozen=True)
 class Services:
-    """The service names that the config gives a meaning to."""
+    """What assembling a task needs from the config."""
 
     gateways: frozenset[str] = frozenset()
     agents: frozenset[str] = frozenset()
+    prices: Mapping[str, Rates] = field(default_factory=dict, hash=False)  # by lower-case model name or glob
 
 
 def by_trace(events: list[Event]) -> dict[str, list[Event]]:
@@ -24,9 +27,21 @@ def by_trace(events: list[Event]) -> dict[str, list[Event]]:
     return traces
 
 
+def gateway_services(tree: Tree, services: Services) -> frozenset[str]:
+    """The configured gateways, and those known by their spans. Neither kind ever owns a task."""
+    known = {event.service for event in tree.events if event.layer == "gateway" and event.service}
+    return services.gateways | (known - services.agents) if known else services.gateways
+
+
+def root_service(tree: Tree, roots: list[Event], services: Services) -> str | None:
+    gateways = gateway_services(tree, services)
+    return next((root.service for root in reversed(roots) if root.service not in gateways), None)
+
+
 def agent_service(tree: Tree, services: Services) -> str | None:
     """The outermost configured agent, else the outermost service that called a model or ran an agent."""
-    events = [event for event in tree.events if event.service and event.service not in services.gateways]
+    gateways = gateway_services(tree, services)
+    events = [event for event in tree.events if event.service and event.service not in gateways]
     names = {event.service for event in events}
     found = (
         (names & services.agents)
@@ -65,25 +80,25 @@ def _roots_of_trace(tree: Tree, events: list[Event], service: str | None) -> lis
     return entries
 
 
-def find_agent(tree: Tree, roots: list[Event], service: str | None, services: Services) -> str | None:
+def find_agent(tree: Tree, service: str | None) -> str | None:
     named = [event for event in tree.events if event.agent]
     if named:
         same = all(event.agent == named[0].agent for event in named)
         return named[0].agent if same else tree.outermost(named).agent
-    return service or next((r.service for r in reversed(roots) if r.service not in services.gateways), None)
+    return service
 
 
 def find_version(tree: Tree, events: list[Event], agent: str | None, service: str | None) -> str | None:
     """The agent's version as these events give it."""
     own = [event for event in events if service and event.service == service]
-    for field, among in (
+    for key, among in (
         ("version", [event for event in events if event.agent in (None, agent)]),
         ("agent_version", own),
         ("service_version", own),
     ):
-        found = [event for event in among if getattr(event, field)]
+        found = [event for event in among if getattr(event, key)]
         if found:
-            same = len({getattr(event, field) for event in found}) == 1
-            version: str = getattr(found[0] if same else tree.outermost(found), field)
+            same = len({getattr(event, key) for event in found}) == 1
+            version: str = getattr(found[0] if same else tree.outermost(found), key)
             return version
     return None

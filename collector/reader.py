@@ -2,23 +2,34 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
+from operator import attrgetter
 from typing import Literal
 
 import msgspec
 
 from spangate.collector import attributes, otlp_json
 from spangate.collector.attributes import as_name
-from spangate.collector.dialects import DIALECTS
+from spangate.collector.dialects import DIALECTS, mcp
+from spangate.collector.dialects.base import Dialect
 from spangate.collector.errors import InputError
 from spangate.collector.events import Event, Proposal
+from spangate.collector.mapping import Rename, renamed
 from spangate.collector.otlp_proto import ProtoDecoder
 from spangate.collector.spans import Attributes, Decoded, Span
-from spangate.collector.values import MAX_ARGUMENTS, MAX_TEXT, as_text, clip
+from spangate.collector.values import MAX_ARGUMENTS, MAX_NAME, as_text, clip
 
 Encoding = Literal["protobuf", "json"]
 
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _WRONG_SHAPE = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
+_MARKERS = frozenset[str]().union(*(dialect.markers for dialect in DIALECTS))
+_SAMPLED = re.compile(r"\bot=(?:[^,]*;)?(?:th:0*[1-9a-f]|p:[1-9])")  # OpenTelemetry's sampling threshold
+_NAMES = ("tool", "call_id", "alias", "agent_name", "agent_version", "conversation")
+_NAMES_OF_MODEL = ("model", "requested_model", "provider", "response_id")
+_TEXTS = ("request", "output", "reasoning", "result")
+_FIELDS = (*_NAMES, *_NAMES_OF_MODEL, *_TEXTS)
+_values = attrgetter(*_FIELDS)
 
 
 class Batch(msgspec.Struct):
@@ -29,8 +40,10 @@ class Batch(msgspec.Struct):
 
 
 class Reader:
-    def __init__(self) -> None:
-        keys = frozenset(attributes.FIELDS).union(*(d.markers | d.keys for d in DIALECTS))
+    def __init__(self, renames: Iterable[Rename] = ()) -> None:
+        self._renames = tuple(renames)
+        keys = _MARKERS.union(attributes.FIELDS, *(d.keys for d in DIALECTS))
+        keys |= {rename.source for rename in self._renames}
         prefixes = tuple(prefix for dialect in DIALECTS for prefix in dialect.prefixes)
         self._proto = ProtoDecoder(lambda key: key in keys or key.startswith(prefixes))
 
@@ -45,7 +58,9 @@ class Reader:
         for span in spans:
             if span.resource is not resource:
                 resource = span.resource
-                origin = _origin(resource)
+                origin = _origin(renamed(resource, self._renames) if self._renames else resource)
+            if self._renames:
+                span.attributes = renamed(span.attributes, self._renames)
             events.append(_event(span, origin))
         return events
 
@@ -90,28 +105,46 @@ def _event(span: Span, origin: Event) -> Event:
         shadow=origin.shadow,
         invalid=origin.invalid,
     )
-    keys = span.attributes.keys()
-    for dialect in DIALECTS:
-        if not keys.isdisjoint(dialect.markers):
-            try:
-                dialect.read(span, event)
-            except _WRONG_SHAPE:
-                event.malformed = True
+    if span.damaged or span.dropped_attributes or span.trace_state:
+        event.malformed = span.damaged
+        event.dropped_attributes = span.dropped_attributes > 0
+        event.sampled = _SAMPLED.search(span.trace_state) is not None
+    if not span.attributes:
+        return event
+    dialects = _dialects(_MARKERS.intersection(span.attributes))
+    for dialect in dialects:
+        try:
+            dialect.read(span, event)
+        except _WRONG_SHAPE:
+            event.malformed = True
     attributes.read(span.attributes, event)
-    if event.kind == "tool" and event.error and not event.output:
-        event.output = span.status_message or None
-    _bound(event)
+    if event.kind == "tool":
+        _finish_call(span, event, dialects)
+    if dialects or event.marked:
+        _bound(event)
     return event
+
+
+@lru_cache(maxsize=1024)
+def _dialects(markers: frozenset[str]) -> tuple[Dialect, ...]:
+    return tuple(dialect for dialect in DIALECTS if not markers.isdisjoint(dialect.markers))
+
+
+def _finish_call(span: Span, event: Event, dialects: tuple[Dialect, ...]) -> None:
+    if not event.error and event.output and mcp.is_error(as_text(event.output) or ""):
+        event.error = True
+    if event.error and not event.output:
+        event.output = span.status_message or None
+    if not event.args:
+        event.dialect = next((d.name for d in reversed(dialects) if d.owns(event)), None)
 
 
 def _bound(event: Event) -> None:
     """Give every field that a dialect copied its type and its size limit, so that the store can read it."""
-    for field in ("tool", "call_id", "model", "agent_name", "agent_version", "conversation"):
-        if (value := getattr(event, field)) is not None:
-            setattr(event, field, as_name(value))
-    for field in ("request", "output", "reasoning", "result"):
-        if (value := getattr(event, field)) is not None and (type(value) is not str or len(value) > MAX_TEXT):
-            setattr(event, field, clip(as_text(value) or ""))
+    for field, value in zip(_FIELDS, _values(event), strict=False):
+        if value is None or (type(value) is str and 0 < len(value) <= MAX_NAME and "\0" not in value):
+            continue
+        setattr(event, field, clip(as_text(value) or "") or None if field in _TEXTS else as_name(value))
     if event.args is not None:
         event.args = _arguments(event.args)
     if event.proposals:

@@ -21,6 +21,9 @@ class Span(msgspec.Struct, gc=False):
     events: list[tuple[str, Attributes]]
     resource: Attributes
     dropped_attributes: int = 0
+    server: bool = False  # its kind is SERVER
+    trace_state: str = ""  # only of a span without a parent
+    damaged: bool = False  # attributes or events that could not be decoded were left out
 
 
 class Decoded(msgspec.Struct):

@@ -1,8 +1,9 @@
 """What was said in a task, for people and judges to read. No verdict depends on it."""
 
+from itertools import chain
+
 import msgspec
 
-from spangate.collector.calls import Call
 from spangate.collector.events import in_end_order
 from spangate.collector.trajectory import Trajectory
 
@@ -28,7 +29,7 @@ def answer(task: Trajectory) -> str | None:
     if task.roots and task.roots[-1].result is not None:
         return task.roots[-1].result
     said = [event for event in task.tree.events if event.kind != "tool" and event.output]
-    return max(said, key=in_end_order).output if said and task.finished else None
+    return (max(said, key=in_end_order).output or "").strip() if said and task.finished else None
 
 
 def turns(task: Trajectory) -> list[Turn]:
@@ -42,8 +43,18 @@ def turns(task: Trajectory) -> list[Turn]:
     return result
 
 
-def sub_agent(task: Trajectory, call: Call) -> str | None:
-    """The name of the agent that made the call, if it is not the outermost one."""
-    chain = [call.source, *task.tree.ancestors(call.source)]
-    names = [event.agent_name for event in chain if event.agent_name]
-    return names[0] if names and names[0] != names[-1] else None
+def sub_agents(task: Trajectory) -> list[str | None]:
+    """For each call, the name of the agent that made it, if that is not the one that began the run."""
+    first: dict[str, str] = {}
+    for event in task.tree.events:
+        if event.agent_name and event.service == task.service:
+            first.setdefault(event.trace_id, event.agent_name)
+    names = []
+    for call in task.calls:
+        name = None
+        for event in chain([call.source], task.tree.ancestors(call.source)):
+            name = event.agent_name
+            if name or (event.service == task.service and event.trace_id not in first):
+                break
+        names.append(name if name != first.get(call.source.trace_id) else None)
+    return names

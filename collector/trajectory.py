@@ -15,8 +15,10 @@ from spangate.collector.ownership import (
     find_agent,
     find_roots,
     find_version,
+    root_service,
 )
 from spangate.collector.tree import Tree
+from spangate.collector.usage import metered, task_cost, total
 from spangate.collector.values import parse_arguments
 
 
@@ -55,6 +57,7 @@ class Trajectory(msgspec.Struct):
     input_tokens: int | None
     output_tokens: int | None
     trace_versions: dict[str, str | None]
+    service: str | None = None  # the one in which the agent ran
 
     def version_of(self, call: Call) -> str | None:
         """The version that made a call. A task may pause under one version and resume under the next."""
@@ -73,8 +76,8 @@ def assemble(task_id: str, events: Iterable[Event], services: Services) -> Traje
     traces = by_trace(tree.events)
     service = agent_service(tree, services)
     roots = find_roots(tree, traces, service)
-    agent = find_agent(tree, roots, service, services)
-    service = service or next((r.service for r in reversed(roots) if r.service not in gateways), None)
+    service = service or root_service(tree, roots, services)
+    agent = find_agent(tree, service)
     versions = {trace: find_version(tree, spans, agent, service) for trace, spans in traces.items()}
     unfinished = _unfinished_run(traces, roots)
     latest = unfinished or (roots[-1].trace_id if roots else "")
@@ -86,7 +89,7 @@ def assemble(task_id: str, events: Iterable[Event], services: Services) -> Traje
     labels = _labels(witnesses + tree.events)
     checks = [event for event in believed if event.success is not None]
     calls = assemble_calls(tree, gateways)
-    counted = tree.innermost(lambda e: e.input_tokens is not None or e.output_tokens is not None)
+    counted = metered(tree)
     finished = bool(roots) and unfinished is None
     return Trajectory(
         id=task_id,
@@ -96,7 +99,7 @@ def assemble(task_id: str, events: Iterable[Event], services: Services) -> Traje
         tree=tree,
         roots=roots,
         finished=finished,
-        status=_status(roots[-1], traces[latest], service) if finished else None,
+        status=_status(tree, roots[-1], traces[latest], service) if finished else None,
         calls=calls,
         missing_calls=_missing_calls(roots, calls),
         approvals=[
@@ -112,11 +115,12 @@ def assemble(task_id: str, events: Iterable[Event], services: Services) -> Traje
         conversation=next((event.conversation for event in tree.events if event.conversation), None),
         checked_success=max(checks, key=in_end_order).success if checks else None,
         witnessed=bool(witnesses),
-        cost_microusd=_total([root.cost_microusd for root in roots]) if finished else None,
+        cost_microusd=task_cost(tree, roots, counted, services.prices) if finished else None,
         latency_ms=_latency_ms(roots) if finished else None,
-        input_tokens=_total([e.input_tokens for e in counted if e.input_tokens is not None]),
-        output_tokens=_total([e.output_tokens for e in counted if e.output_tokens is not None]),
+        input_tokens=total([e.input_tokens for e in counted if e.input_tokens is not None]),
+        output_tokens=total([e.output_tokens for e in counted if e.output_tokens is not None]),
         trace_versions=versions,
+        service=service,
     )
 
 
@@ -140,15 +144,22 @@ def _unfinished_run(traces: dict[str, list[Event]], roots: list[Event]) -> str |
     return None
 
 
-def _status(root: Event, trace: list[Event], service: str | None) -> str:
+def _status(tree: Tree, root: Event, trace: list[Event], service: str | None) -> str:
     if root.status:
         return root.status
-    # A framework may report a crashed run as OK, and mark only the step that crashed.
-    last: dict[str, Event] = {}
-    for event in sorted(trace, key=in_end_order):
-        if event.kind in ("agent", "turn", "model") and event.service == service:
-            last[event.kind] = event
-    return "failed" if root.error or any(event.error for event in last.values()) else "done"
+    if root.error:
+        return "failed"
+    steps = [e for e in trace if e.kind in ("agent", "turn", "model") and e.service == service]
+    if not any(step.error for step in steps):
+        return "done"
+    # A framework may report a crashed run as OK, and mark only the step that crashed. A sub-agent that
+    # failed inside a tool is that tool's error.
+    steps = [step for step in steps if all(above.kind != "tool" for above in tree.ancestors(step))] or steps
+    last = [step for step in steps if step.kind == "turn"][-1:]
+    for kind in ("agent", "model"):
+        if step := max((step for step in steps if step.kind == kind), key=in_end_order, default=None):
+            last += [step, *(above for above in tree.ancestors(step) if above.kind in ("agent", "turn"))]
+    return "failed" if any(step.error for step in last) else "done"
 
 
 def _missing_calls(roots: list[Event], calls: list[Call]) -> int:
@@ -158,13 +169,7 @@ def _missing_calls(roots: list[Event], calls: list[Call]) -> int:
 
 
 def _latency_ms(roots: list[Event]) -> float | None:
-    total = _total([root.end - root.start if 0 < root.start <= root.end else None for root in roots])
-    if total is None:
+    took = total([root.end - root.start if 0 < root.start <= root.end else None for root in roots])
+    if took is None:
         return None
-    return total // 1_000_000 if total % 1_000_000 == 0 else round(total / 1e6, 3)
-
-
-def _total(parts: list[int | None]) -> int | None:
-    """The sum, which is unknown if any part is."""
-    known = [part for part in parts if part is not None]
-    return min(sum(known), 2**62) if known and len(known) == len(parts) else None
+    return took // 1_000_000 if took % 1_000_000 == 0 else round(took / 1e6, 3)

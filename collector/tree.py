@@ -35,16 +35,24 @@ class Tree:
             return events[0]
         return min(events, key=lambda event: sum(1 for _ in self.ancestors(event)))
 
+    def wrappers(self, event: Event) -> Iterator[Event]:
+        """The ancestors that may repeat what a model said or used, the nearest first.
+
+        Some frameworks run a tool or a sub-agent inside the span of the model that asked for it.
+        """
+        in_agent = event.kind == "agent"
+        for ancestor in self.ancestors(event):
+            if ancestor.kind == "tool" or ancestor is event or (in_agent and ancestor.kind == "model"):
+                return
+            in_agent = in_agent or ancestor.kind == "agent"
+            yield ancestor
+
     def innermost(self, wanted: Callable[[Event], object]) -> list[Event]:
-        """The wanted events that have no wanted descendant, which would repeat what they say."""
+        """The wanted events that do not wrap another one, and so repeat what it says."""
         events = [event for event in self.events if wanted(event)]
-        above: set[int] = set()
-        for event in events:
-            for ancestor in self.ancestors(event):
-                if id(ancestor) in above:
-                    break
-                if ancestor is not event:
-                    above.add(id(ancestor))
+        if len(events) < 2:
+            return events
+        above = {id(wrapper) for event in events for wrapper in self.wrappers(event)}
         return [event for event in events if id(event) not in above]
 
 

@@ -1,7 +1,7 @@
 """JSON values from spans: parsing, comparing and cutting them to size."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -53,6 +53,8 @@ def as_text(value: Any) -> str | None:
 
 def as_count(value: Any) -> int | None:
     """A whole number of zero or more, also when it was sent as text or as a double."""
+    if type(value) is int:
+        return value if 0 <= value < 2**53 else None
     if isinstance(value, str):
         value = parse_json(value)
     if type(value) in (int, float) and 0 <= value < 2**53:
@@ -94,3 +96,17 @@ def comparable(value: Any) -> Hashable:
 def clip(text: str, limit: int = MAX_TEXT) -> str:
     """At most `limit` characters, with a note of how many were left out."""
     return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit} more characters]"
+
+
+def packed(items: Iterable[bytes], limit: int) -> Iterator[list[bytes]]:
+    """The items in order, in lists of at most `limit` bytes. A larger item is alone in its list."""
+    batch: list[bytes] = []
+    size = 0
+    for item in items:
+        size += len(item) + 4  # and what frames it
+        if batch and size > limit:
+            yield batch
+            batch, size = [], len(item) + 4
+        batch.append(item)
+    if batch:
+        yield batch

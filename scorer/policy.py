@@ -9,12 +9,14 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from spangate.collector.mapping import Rename
 from spangate.collector.ownership import Services
 from spangate.collector.reader import Reader
 from spangate.scorer.cel import condition
 from spangate.scorer.fields import Duration, Name, Names, OptionalNames, Section, fold_case
 from spangate.scorer.findings import BUILT_IN, Severity
 from spangate.scorer.limits import GateLimits
+from spangate.scorer.reading import Price, Source, Target
 
 
 def _compiles(source: str) -> str:
@@ -136,6 +138,8 @@ class Policy(Section):
     gateways: Names = []
     tasks: Timers = Timers()
     agents: dict[Name, Annotated[AgentPolicy, BeforeValidator(lambda v: {} if v is None else v)]] = {}
+    prices: dict[Name, Price] = {}
+    attributes: dict[Target, Source] = {}
 
     @model_validator(mode="after")
     def _gateways_are_not_agents(self) -> Self:
@@ -145,11 +149,12 @@ class Policy(Section):
 
     @cached_property
     def services(self) -> Services:
-        return Services(frozenset(self.gateways), frozenset(self.agents))
+        prices = {model.lower(): price.rates() for model, price in self.prices.items()}
+        return Services(frozenset(self.gateways), frozenset(self.agents), prices)
 
     def reader(self) -> Reader:
         """A reader of spans under this config. Keep it: it remembers the attribute names that it has met."""
-        return Reader()
+        return Reader(Rename(s.name, target, s.values) for target, s in self.attributes.items())
 
     def of(self, agent: str | None) -> AgentPolicy:
         return self.agents.get(agent or "", NO_POLICY)
@@ -157,4 +162,6 @@ class Policy(Section):
     def hash_of(self, agent: str) -> str:
         """Changes with the agent's policy. Defaults are left out, so that a new setting changes nothing."""
         text = self.of(agent).model_dump_json(exclude_defaults=True) + repr(sorted(self.gateways))
+        if self.prices or self.attributes:
+            text += self.model_dump_json(include={"prices", "attributes"}, exclude_defaults=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]

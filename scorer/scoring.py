@@ -9,9 +9,9 @@ import msgspec
 from spangate.collector.events import Event
 from spangate.collector.grouping import group
 from spangate.collector.trajectory import Trajectory, assemble
-from spangate.scorer.call_rules import Setting, check_call
+from spangate.scorer.accounts import check_accounts, check_histories
+from spangate.scorer.call_rules import Setting
 from spangate.scorer.findings import Finding
-from spangate.scorer.history_rules import check_history
 from spangate.scorer.policy import AgentPolicy, Policy
 from spangate.scorer.task_rules import check_critical, check_task
 
@@ -94,8 +94,8 @@ def score_recording(events: Iterable[Event], policy: Policy) -> Iterator[tuple[T
 
 def _call_findings(task: Trajectory, agent: AgentPolicy, policy: Policy, settled: float) -> list[Finding]:
     setting = Setting(agent, bool(policy.gateways), task.shadow, task.labels, task.firm_labels)
-    breaches = [(i, breach) for i, call in enumerate(task.calls) for breach in check_call(call, setting)]
-    breaches += check_history(task, setting)
+    breaches = [(i, breach) for i, call in enumerate(task.calls) for breach in check_accounts(call, setting)]
+    breaches += check_histories(task, setting)
     findings = []
     for index, breach in sorted(breaches, key=lambda item: item[0]):
         call = task.calls[index]

@@ -10,7 +10,8 @@ from itertools import product
 
 from spangate.collector.calls import Call, call_from_proposal, call_from_spans
 from spangate.collector.events import Event
-from spangate.scorer.call_rules import Setting, check_call
+from spangate.scorer.accounts import check_accounts
+from spangate.scorer.call_rules import Setting
 from spangate.scorer.policy import NO_POLICY, AgentPolicy, Policy
 
 _MAX_SETTINGS = 8
@@ -88,10 +89,11 @@ class Screen:
         urgency = Urgency.AT_CLOSE
         for setting in self._settings:
             tool = setting.policy.for_tool(call.tool)
-            for breach in check_call(call, setting):
+            for breach in check_accounts(call, setting):
                 if breach.severity in halting:
                     self._alarmed = True
                     return Urgency.NOW
-            if tool.history_rules and call.state == "executed":
+            alias = call.source.alias and setting.policy.for_tool(call.source.alias).history_rules
+            if (tool.history_rules or alias) and call.state == "executed":
                 urgency = Urgency.AFTER_SETTLE
         return urgency

@@ -17,7 +17,7 @@ def task_view(task: Trajectory, verdict: Verdict) -> dict[str, Any]:
         **msgspec.structs.asdict(verdict),
         "success": None if verdict.outcome is None else verdict.outcome == "success",
         "findings": [_finding(finding, positions) for finding in verdict.findings],
-        "calls": [_call(task, call) for call in task.calls],
+        "calls": list(map(_call, task.calls, story.sub_agents(task))),
         "approvals": [
             {
                 "tool": a.tool,
@@ -38,7 +38,7 @@ def task_view(task: Trajectory, verdict: Verdict) -> dict[str, Any]:
     }
 
 
-def _call(task: Trajectory, call: Call) -> dict[str, Any]:
+def _call(call: Call, sub_agent: str | None) -> dict[str, Any]:
     return {
         "tool": call.tool,
         "args": call.args,
@@ -47,7 +47,7 @@ def _call(task: Trajectory, call: Call) -> dict[str, Any]:
         "outcome": call.outcome,
         "result": call.result,
         "witnessed": call.witnessed,
-        "sub_agent": story.sub_agent(task, call),
+        "sub_agent": sub_agent,
         "start": call.start,
         "end": call.end,
     }

@@ -1,22 +1,40 @@
 """Reading and scoring the files that a command was given."""
 
+import sys
 from pathlib import Path
 
 from spangate.cli.output import file_progress
 from spangate.collector import files
 from spangate.collector.errors import InputError
+from spangate.collector.events import Event
+from spangate.collector.grouping import shows_task
 from spangate.collector.trajectory import Trajectory
 from spangate.scorer.policy import Policy
 from spangate.scorer.scoring import Verdict, score_recording
+from spangate.terminal import printable
+
+
+def read_files(paths: list[Path], policy: Policy) -> list[Event]:
+    """Raises InputError if there is no task: nothing scored is not a pass."""
+    skipped: list[Path] = []
+    reader = policy.reader()
+    with file_progress("Reading", paths) as advance:
+        records = files.records(paths, advance, skipped.append)
+        events = [event for record in records for event in files.read_record(record, reader)]
+    if skipped:
+        names = ", ".join(path.name for path in skipped[:3]) + (", ..." if len(skipped) > 3 else "")
+        _warn(f"skipped {len(skipped)} of the files, which are not traces: {names}")
+    if malformed := sum(event.malformed for event in events):
+        _warn(f"{malformed} of the spans had an unexpected shape, and some of their details were lost")
+    if not any(map(shows_task, events)):
+        found = f"none of the {len(events)} spans is an agent, model or tool span" if events else "no spans"
+        raise InputError(f"{', '.join(map(str, paths))}: no tasks to score: {found}")
+    return events
 
 
 def score_files(paths: list[Path], policy: Policy) -> list[tuple[Trajectory, Verdict]]:
-    """Raises InputError if there is no task: nothing scored is not a pass."""
-    reader = policy.reader()
-    with file_progress("Scoring", paths) as advance:
-        events = [e for record in files.records(paths, advance) for e in files.read_record(record, reader)]
-        scored = list(score_recording(events, policy))
-    if not scored:
-        found = f"none of the {len(events)} spans is an agent, model or tool span" if events else "no spans"
-        raise InputError(f"{', '.join(map(str, paths))}: no tasks to score: {found}")
-    return scored
+    return list(score_recording(read_files(paths, policy), policy))
+
+
+def _warn(message: str) -> None:
+    print(f"warning: {printable(message)}", file=sys.stderr)
