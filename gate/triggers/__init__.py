@@ -1,0 +1,1 @@
+"""Pushing a halt to the tools that move traffic. `base` has the interface."""
