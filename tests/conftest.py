@@ -32,3 +32,11 @@ def page(browser):
 
     with open_page(browser) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def kube():
+    from support.kubernetes import running_cluster
+
+    with running_cluster() as running:
+        yield running
