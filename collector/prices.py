@@ -69,7 +69,7 @@ def _tiers(name: str, provider: str | None, half_hour: int) -> Tiers:
         return []
     price = model.get_prices(datetime.fromtimestamp(half_hour * 1800, UTC))
     listed = [price.input_mtok, price.output_mtok, price.cache_read_mtok, price.cache_write_mtok]
-    if listed[0] is None and not price.is_free():
+    if listed[0] is None and any(vars(price).values()):
         return []  # it is not priced by the token
     listed[2:] = [listed[0] if rate is None else rate for rate in listed[2:]]
     request = float(price.requests_kcount or 0) * 1000

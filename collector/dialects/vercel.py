@@ -16,7 +16,7 @@ def read(span: Span, event: Event) -> None:
     event.conversation = event.conversation or get("ai.telemetry.metadata.sessionId")
     if operation == "ai.toolCall" or "ai.toolCall.name" in span.attributes:
         event.kind = "tool"
-        event.tool = get("ai.toolCall.name") or event.tool
+        event.tool = event.tool or get("ai.toolCall.name")
         event.call_id = get("ai.toolCall.id") or event.call_id
         event.args = as_text(get("ai.toolCall.args", get("ai.toolCall.input"))) or event.args
         event.output = get("ai.toolCall.result", get("ai.toolCall.output")) or event.output

@@ -1,0 +1,21 @@
+import sys
+
+from spangate.cli.options import ConfigPath, Files
+
+
+def init(files: Files, config: ConfigPath = None) -> None:
+    """Draft a config from baseline traces, and say what they cannot prove.
+
+    The draft goes to standard output. It keeps the gateways, prices and attributes of --config.
+    """
+    from spangate.cli.recordings import read_files
+    from spangate.config import load_config
+    from spangate.draft import draft
+    from spangate.terminal import printable
+
+    given = load_config(config)
+    text, gaps = draft(read_files(files, given), given)
+    sys.stdout.buffer.write(text.encode())
+    if not sys.stdout.isatty():  # on a terminal, the draft's own comments say it
+        for gap in gaps:
+            print(f"note: {printable(gap)}", file=sys.stderr)
