@@ -66,10 +66,10 @@ class Floor(Rule):
 class Regression(Rule):
     margin: float
     tolerated: float  # the drop that must be proven to halt
-    code, key, parts = "regression", "max_regression", 2
+    code, key, parts = "regression", "max_regression", 3
 
     def halting(self, window: Window) -> Evidence:
-        return difference_exceeds(compare(window.periods, _at_best), self.tolerated)
+        return difference_exceeds(window.lead(_at_best), self.tolerated)
 
     def passing(self, window: Window) -> Evidence:
         return difference_exceeds(compare(window.periods, _at_worst), -self.margin)
@@ -99,7 +99,7 @@ class Regression(Rule):
 class PairedRegression(Rule):
     margin: float
     tolerated: float
-    code, key, parts = "regression", "max_regression", 2
+    code, key, parts = "regression", "max_regression", 3
 
     def halting(self, window: Window) -> Evidence:
         counts = window.candidate
@@ -195,7 +195,7 @@ class Ratio(Rule):
         self.key = f"max_{self.code}_ratio"
 
     def halting(self, window: Window) -> Evidence:
-        return difference_exceeds(compare(window.periods, self._over), 0)
+        return difference_exceeds(window.lead(self._over), 0)
 
     def seen(self, window: Window) -> str:
         rates = compare(window.periods, self._over)

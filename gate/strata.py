@@ -113,11 +113,17 @@ class Strata(msgspec.Struct):
         periods = self.blocks[:1]
         for block in self.blocks[1:]:
             last = periods[-1]
-            if last.runs < STEADY_RUNS and block.arrived - last.arrived <= PERIOD and _alike(last, block):
+            if last.runs < STEADY_RUNS and _poolable(last, block):
                 periods[-1] = last.joined(block)
             else:
                 periods.append(block)
         return periods
+
+    @property
+    def batched(self) -> bool:
+        """Whether the arms keep taking turns in large batches."""
+        runs = sum([block.runs for block in self.blocks])
+        return runs >= STEADY_RUNS and sum([b.candidate.size for b in self.blocks]) >= BLOCK_TASKS * runs / 2
 
     @property
     def baseline_ended(self) -> bool:
@@ -146,12 +152,27 @@ def compare(periods: Iterable[Block], measure: Measure) -> Rates | None:
     return Rates(first / total, total**2 / first_variance, second / total, total**2 / second_variance)
 
 
+def without_worst(periods: list[Block], measure: Measure) -> list[Block]:
+    """Leaves out the period that adds most to the first rate's lead."""
+
+    def lead(period: Block) -> float:
+        hits1, n1, hits2, n2 = measure(period.candidate, period.baseline)
+        return (hits1 * n2 - hits2 * n1) / max(1, n1 + n2)
+
+    return sorted(periods, key=lead)[:-1]
+
+
 def _mixing(a: Block, b: Block) -> float:
     """The weight that merging would give to comparing one block's tasks with the other's."""
     size_a, size_b = a.candidate.size + a.baseline.size, b.candidate.size + b.baseline.size
     if size_a <= 0 or size_b <= 0:
         return 0.0
     return (a.candidate.size / size_a - b.candidate.size / size_b) ** 2 * size_a * size_b / (size_a + size_b)
+
+
+def _poolable(a: Block, b: Block) -> bool:
+    in_batches = min(a.candidate.size, a.baseline.size) > 2 * a.runs  # finely mixed arms would gain nothing
+    return in_batches and b.arrived - a.arrived <= PERIOD and _alike(a, b)
 
 
 def _alike(a: Block, b: Block) -> bool:

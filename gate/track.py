@@ -8,7 +8,8 @@ import msgspec
 from msgspec.structs import astuple
 
 from spangate.gate.sample import Sample
-from spangate.gate.strata import MAX_BLOCKS, Block, Side, Strata
+from spangate.gate.sequential import Rates
+from spangate.gate.strata import MAX_BLOCKS, Block, Measure, Side, Strata, compare, without_worst
 
 MARK_TASKS = 100  # the halting tests start afresh after every so many candidate tasks
 OLDEST_MARK = 1024  # marks ago
@@ -64,6 +65,16 @@ class Window(NamedTuple):
     candidate: Counts
     baseline: Counts
     periods: list[Block]
+    batched: bool
+
+    def lead(self, measure: Measure) -> Rates | None:
+        """The rates for a halting test.
+
+        A dip that begins between the baseline's batch and the candidate's looks like a regression in that
+        one period. In a short window it would outweigh the rest, so the proof must stand without it.
+        """
+        trimmed = self.recent and self.batched
+        return compare(without_worst(self.periods, measure) if trimmed else self.periods, measure)
 
 
 class Track(msgspec.Struct):
@@ -96,14 +107,15 @@ class Track(msgspec.Struct):
 
     def windows(self) -> list[Window]:
         """The whole rollout, then ever shorter ends of it: a healthy past must not hide a bad present."""
-        periods = self.strata.periods()
-        return [Window(False, WHOLE_WEIGHT, self.candidate, self.baseline, periods)] + [
+        periods, batched = self.strata.periods(), self.strata.batched
+        return [Window(False, WHOLE_WEIGHT, self.candidate, self.baseline, periods, batched)] + [
             Window(
                 True,
                 (1 - WHOLE_WEIGHT) / (mark.number * (mark.number + 1)),
                 self.candidate.minus(mark.candidate),
                 self.baseline.minus(mark.baseline),
                 [period for period in periods if period.position >= mark.position],
+                batched,
             )
             for mark in self.marks
         ]

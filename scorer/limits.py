@@ -27,7 +27,9 @@ Margin = Annotated[
     Share, _needs(lambda v: v > 0, "could never be met: no number of tasks proves two rates equal; try 0.02")
 ]
 Latency = Annotated[float, _needs(lambda v: v > 0, "could never be met: every task takes some time")]
-Cost = Annotated[int, _needs(lambda v: v >= 0, "could never be met: no task costs less than 0")]
+Cost = Annotated[
+    int, Field(lt=2**63), _needs(lambda v: v >= 0, "could never be met: no task costs less than 0")
+]
 Ratio = Annotated[
     float, _needs(lambda v: v >= 1, "must be 1 or more, or it would halt a candidate equal to its baseline")
 ]
