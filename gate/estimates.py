@@ -8,7 +8,7 @@ def share(part: int, whole: int) -> float | None:
     return part / whole if whole > 0 else None
 
 
-def interval(hits: int, tasks: int, alpha: float) -> tuple[float, float] | None:
+def interval(hits: float, tasks: int, alpha: float) -> tuple[float, float] | None:
     """Wilson's interval. It holds for one look, so no sequential test is made of it."""
     if tasks <= 0:
         return None

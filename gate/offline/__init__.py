@@ -1,0 +1,1 @@
+"""The release gate over a frozen suite."""
