@@ -4,6 +4,7 @@ from pathlib import Path
 
 from spangate.access import Token
 from spangate.config_file import load_model
+from spangate.gate.triggers.kinds import Triggers
 from spangate.gate.triggers.settings import Url
 from spangate.scorer.fields import Name, Section
 from spangate.scorer.policy import Policy
@@ -18,6 +19,7 @@ class Tls(Section):
 class Config(Policy):
     tokens: dict[Name, Token] = {}
     tls: Tls | None = None
+    triggers: Triggers = {}
     public_url: Url | None = None  # where people reach this service, for links; no slash at its end
     trace_url: TraceUrl | None = None
 

@@ -9,6 +9,7 @@ from spangate import limits
 from spangate.access import Keyring
 from spangate.collector.kafka.consumer import Consumer, Subscription
 from spangate.config import Config
+from spangate.dispatcher import Dispatcher
 from spangate.gate.halt_event import HaltEvent
 from spangate.gauges import Gauges
 from spangate.inlet import Inlet
@@ -53,6 +54,7 @@ class Service:
         self.inlet = Inlet(database, self._writer, self.metrics, config, clock)
         self.receiver = Receiver(self)
         self.gate = Gate(database, lambda: self.config, clock, self._tell_halts)
+        self.dispatcher = Dispatcher(database, lambda: self.config, clock, self.metrics.registry)
         instance = None if database.shared else database.worker_id
         self.consumer = Consumer(kafka, self.inlet, instance, clock) if kafka else None
         self.metrics.registry.register(Gauges(self))
@@ -62,6 +64,7 @@ class Service:
         self._running: list[tuple[threading.Thread, threading.Event]] = []
 
     def __enter__(self) -> "Service":
+        self._start("triggers", self.dispatcher.run)
         self._start("writer", self._writer.run)
         if self.consumer:
             self._start("kafka", self.consumer.run)
@@ -107,6 +110,7 @@ class Service:
         with self._telling:
             self.metrics.record(report)
         for halt in report.halts:
+            self.dispatcher.wake()
             evidence = f" (task {halt.task})" if halt.task else ""
             log.warning(
                 "%s", printable(f"HALT {halt.agent} {halt.version} [{halt.code}]: {halt.message}{evidence}")

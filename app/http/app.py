@@ -5,12 +5,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from spangate.http import gate, otlp, probes, tasks
+from spangate.http import flagger, gate, otlp, probes, tasks
 from spangate.http.guard import as_json
 from spangate.service import Service
 from spangate.store.database import StoreError
 
-ROUTES = [*otlp.ROUTES, *gate.ROUTES, *tasks.ROUTES, *probes.ROUTES]
+ROUTES = [*otlp.ROUTES, *gate.ROUTES, *flagger.ROUTES, *tasks.ROUTES, *probes.ROUTES]
 
 
 async def _error(request: Request, error: Exception) -> Response:

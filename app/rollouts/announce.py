@@ -7,7 +7,7 @@ import msgspec
 
 from spangate.config import Config
 from spangate.gate.halt_event import HaltEvent
-from spangate.store import history
+from spangate.store import history, outbox
 from spangate.store.database import Session
 
 
@@ -29,4 +29,5 @@ def announce(
     event = HaltEvent(f"halt_{uuid.uuid4().hex}", now, agent, version, code, message, shadow=shadow, **facts)
     evidence = {**msgspec.structs.asdict(event), "policy": config.hash_of(agent), "figures": figures}
     history.add(db, history.Entry(now, agent, version, "halt", by, message, evidence))
+    outbox.add(db, now, (name for name, trigger in config.triggers.items() if trigger.covers(agent)), event)
     return event

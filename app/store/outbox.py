@@ -3,16 +3,54 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import msgspec
+
+from spangate.gate.halt_event import HaltEvent
 from spangate.store.database import Session
 
 
 class Delivery(NamedTuple):
     id: int
     trigger: str
-    event: str  # JSON
-    attempts: int
+    event: HaltEvent
+    attempt: int  # counted from 1
+    last_error: str | None
 
 
-def add(db: Session, now: float, triggers: Iterable[str], event: str) -> None:
-    rows = [(trigger, event, now) for trigger in triggers]
+def add(db: Session, now: float, triggers: Iterable[str], event: HaltEvent) -> None:
+    rows = [(trigger, msgspec.json.encode(event).decode(), now) for trigger in triggers]
     db.many("INSERT INTO outbox (trigger_name, event, due) VALUES (?, ?, ?)", rows)
+
+
+def due_triggers(db: Session, now: float) -> set[str]:
+    return {row[0] for row in db.all("SELECT DISTINCT trigger_name FROM outbox WHERE due <= ?", now)}
+
+
+def pending(db: Session) -> dict[str, int]:
+    return {
+        row[0]: row[1] for row in db.all("SELECT trigger_name, count(*) FROM outbox GROUP BY trigger_name")
+    }
+
+
+def claim(db: Session, now: float, trigger: str, lease: float) -> Delivery | None:
+    """A row that is due, new ones first. No worker gets it again until the lease runs out."""
+    row = db.one(
+        "SELECT id, event, attempts, last_error FROM outbox WHERE trigger_name = ? AND due <= ?"
+        " ORDER BY attempts, id LIMIT 1 FOR UPDATE SKIP LOCKED",
+        *(trigger, now),
+    )
+    if row is None:
+        return None
+    id_, event, attempts, last_error = row
+    db.run("UPDATE outbox SET attempts = ?, due = ? WHERE id = ?", attempts + 1, now + lease, id_)
+    return Delivery(id_, trigger, msgspec.json.decode(event, type=HaltEvent), attempts + 1, last_error)
+
+
+def postpone(db: Session, delivery: Delivery, due: float, error: str) -> bool:
+    """False if the lease ran out, and the row is now another attempt's."""
+    change = "UPDATE outbox SET due = ?, last_error = ? WHERE id = ? AND attempts = ?"
+    return db.run(change, due, error, delivery.id, delivery.attempt) > 0
+
+
+def remove(db: Session, delivery: Delivery) -> bool:
+    return db.run("DELETE FROM outbox WHERE id = ?", delivery.id) > 0

@@ -1,8 +1,12 @@
 """Addresses and secrets in the config. No message here repeats a value, since any might be a secret."""
 
+import os
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, HttpUrl, ValidationError
+
+from spangate.gate.triggers.base import Undelivered
 
 
 def parse_url(text: str) -> HttpUrl:
@@ -12,11 +16,23 @@ def parse_url(text: str) -> HttpUrl:
         raise ValueError("must be a URL that begins with http:// or https://") from None
 
 
-def _plain_url(text: str) -> str:
+def _without_secrets(text: str) -> str:
     url = parse_url(text)
     if url.username or url.password or url.query is not None or url.fragment is not None:
         raise ValueError("must have no user, password, query or fragment")
-    return str(url).rstrip("/")
+    return str(url)
 
 
-Url = Annotated[str, AfterValidator(_plain_url)]
+PlainUrl = Annotated[str, AfterValidator(_without_secrets)]
+Url = Annotated[PlainUrl, AfterValidator(lambda url: url.rstrip("/"))]  # for a path to be added to
+
+
+def read_secret(key: str, file: str | Path | None, env: str | None = None) -> str:
+    """From KEY_file or KEY_env. It is read at each use, so that a rotated file takes effect."""
+    try:
+        secret = Path(file).read_text("utf-8-sig") if file else os.environ.get(env or "", "")
+    except (OSError, ValueError) as error:
+        raise Undelivered(f"{key}_file cannot be read: {type(error).__name__}") from None
+    if not secret.strip():
+        raise Undelivered(f"{key}_file is empty" if file else f"the variable that {key}_env names is not set")
+    return secret.strip()

@@ -1,0 +1,47 @@
+"""The interface of a trigger. A new kind implements it, and is listed in `kinds`."""
+
+from abc import ABC, abstractmethod
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from spangate.gate.halt_event import HaltEvent
+from spangate.scorer.fields import OptionalNames, Section
+
+
+class Undelivered(Exception):
+    """This attempt failed. The message is logged and stored, so it holds no secret and no URL."""
+
+
+class Notice(NamedTuple):
+    """A halt, and what is known about it at the time of one attempt."""
+
+    event: HaltEvent
+    now: float
+    lifted: bool = False
+    link: str | None = None  # to the task that caused it
+
+
+class Outcome(NamedTuple):
+    """The end of a delivery."""
+
+    result: Literal["delivered", "skipped", "dry_run"]
+    detail: str
+
+
+class Trigger(Section, ABC):
+    """Both an entry of the config's `triggers` and what it does."""
+
+    agents: OptionalNames = Field(None, min_length=1)
+    dry_run: bool = False
+
+    def covers(self, agent: str) -> bool:
+        return self.agents is None or agent in self.agents
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise Undelivered if a secret is missing or malformed. Uses no network."""
+
+    @abstractmethod
+    async def fire(self, notice: Notice) -> Outcome:
+        """Raise Undelivered to be tried again. May be cancelled, and may be given the same halt twice."""

@@ -1,0 +1,34 @@
+"""A halt as the body of a Slack incoming webhook."""
+
+import html
+from typing import Any
+
+from spangate.gate.triggers.base import Notice
+
+_MAX_BLOCK = 3000  # characters; Slack refuses the whole message for a longer one
+_MAX_TEXT = _MAX_BLOCK // len("&amp;") - 1
+
+
+def slack_message(notice: Notice) -> dict[str, Any]:
+    """Text from spans is escaped, and shown only as plain_text, where Slack makes no link of an address."""
+    event = notice.event
+    title = _escaped(f"Halted: {event.agent} {event.version}" + (" in shadow" if event.shadow else ""))
+    lines = [title, _escaped(f"{event.code}: {event.message}")]
+    lines += [_escaped(f"Task {event.task}")] if event.task else []
+    lines += ["This halt has since been lifted."] if notice.lifted else []
+    texts = [{"type": "plain_text", "text": line, "emoji": False} for line in lines]
+    if notice.link and len(link := f"<{html.escape(notice.link, quote=False)}|Open the task>") <= _MAX_BLOCK:
+        texts.append({"type": "mrkdwn", "text": link, "verbatim": True})
+    return {
+        "text": title,  # for the notification
+        "mrkdwn": False,
+        "parse": "none",
+        "unfurl_links": False,
+        "blocks": [{"type": "section", "text": text} for text in texts],
+    }
+
+
+def _escaped(text: str) -> str:
+    """Mentions and links are written in angle brackets. A zero-width space disarms a bare @channel."""
+    cut = text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "…"
+    return html.escape(cut, quote=False).replace("@", "@\u200b")

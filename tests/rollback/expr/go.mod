@@ -1,0 +1,5 @@
+module evaluate
+
+go 1.22
+
+require github.com/expr-lang/expr v1.17.7
