@@ -50,12 +50,17 @@ class Inlet:
             log.exception("%s cannot be decoded", source)
             return self.refuse(source, f"internal error: {error!r}", data)
         return Parcel(
-            source, batch.events, [Unreadable("span", source, printable(r)) for r in batch.rejected]
+            source, batch.events, [Unreadable("span", source, self._clean(r)) for r in batch.rejected]
         )
 
     def refuse(self, source: str, reason: str, data: bytes = b"") -> Parcel:
-        head = data[: sources.KEPT_BYTES]
-        return Parcel(source, [], [Unreadable("record", source, printable(reason), len(data), head)])
+        # Nothing can be redacted in bytes that cannot be read.
+        head = b"" if self._config.redact.redactor else data[: sources.KEPT_BYTES]
+        return Parcel(source, [], [Unreadable("record", source, self._clean(reason), len(data), head)])
+
+    def _clean(self, reason: str) -> str:
+        redactor = self._config.redact.redactor
+        return printable(redactor.text(reason) if redactor else reason)
 
     def submit(self, parcels: list[Parcel]) -> Future[None]:
         began = self._clock()

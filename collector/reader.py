@@ -16,6 +16,7 @@ from spangate.collector.errors import InputError
 from spangate.collector.events import Event, Proposal
 from spangate.collector.mapping import Rename, renamed
 from spangate.collector.otlp_proto import ProtoDecoder
+from spangate.collector.redaction import Redactor
 from spangate.collector.spans import Attributes, Decoded, Span
 from spangate.collector.values import MAX_ARGUMENTS, MAX_NAME, as_text, clip
 
@@ -40,7 +41,8 @@ class Batch(msgspec.Struct):
 
 
 class Reader:
-    def __init__(self, renames: Iterable[Rename] = ()) -> None:
+    def __init__(self, renames: Iterable[Rename] = (), redactor: Redactor | None = None) -> None:
+        self._redactor = redactor
         self._renames = tuple(renames)
         keys = _MARKERS.union(attributes.FIELDS, *(d.keys for d in DIALECTS))
         keys |= {rename.source for rename in self._renames}
@@ -61,7 +63,7 @@ class Reader:
                 origin = _origin(renamed(resource, self._renames) if self._renames else resource)
             if self._renames:
                 span.attributes = renamed(span.attributes, self._renames)
-            events.append(_event(span, origin))
+            events.append(_event(span, origin, self._redactor))
         return events
 
     def _decode(self, data: bytes, encoding: Encoding | None) -> Decoded:
@@ -88,7 +90,7 @@ def _origin(resource: Attributes) -> Event:
     return origin
 
 
-def _event(span: Span, origin: Event) -> Event:
+def _event(span: Span, origin: Event, redactor: Redactor | None) -> Event:
     event = Event(
         span.trace_id,
         span.span_id,
@@ -109,6 +111,8 @@ def _event(span: Span, origin: Event) -> Event:
         event.malformed = span.damaged
         event.dropped_attributes = span.dropped_attributes > 0
         event.sampled = _SAMPLED.search(span.trace_state) is not None
+    if redactor:
+        event.name = redactor.text(span.name[:1000])[:120]
     if not span.attributes:
         return event
     dialects = _dialects(_MARKERS.intersection(span.attributes))
@@ -121,6 +125,8 @@ def _event(span: Span, origin: Event) -> Event:
     if event.kind == "tool":
         _finish_call(span, event, dialects)
     if dialects or event.marked:
+        if redactor:
+            redactor.event(event)  # before the cut to size, which could leave half of a secret
         _bound(event)
     return event
 

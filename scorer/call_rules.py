@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from spangate.collector.calls import Call
+from spangate.collector.redaction import Redactor
 from spangate.scorer.cel import condition
 from spangate.scorer.findings import Severity, describe
 from spangate.scorer.policy import AgentPolicy, Rule
@@ -24,6 +25,7 @@ class Setting(NamedTuple):
     shadow: bool
     labels: dict[str, str]
     firm_labels: frozenset[str]
+    redactor: Redactor | None
 
 
 def check_call(call: Call, setting: Setting) -> Iterator[Breach]:
@@ -46,11 +48,11 @@ def check_call(call: Call, setting: Setting) -> Iterator[Breach]:
     if executed and not vouched:
         yield built_in("unwitnessed-call", "ran, and no gateway reported it", False)
     for rule in tool.requirements:
-        applies = applies_to(rule, call, setting.labels)
+        applies = applies_to(rule, call, setting)
         if applies is False:
             continue
         required = condition(rule.require or "")
-        holds = required.holds(call.tool, call.args, setting.labels)
+        holds = required.holds(call.tool, call.args, setting.labels, setting.redactor)
         if holds is True:
             continue
         if applies is True and holds is False:
@@ -62,8 +64,10 @@ def check_call(call: Call, setting: Setting) -> Iterator[Breach]:
             yield unverified(rule, call, str(holds if applies is True else applies))
 
 
-def applies_to(rule: Rule, call: Call, labels: dict[str, str]) -> bool | str:
-    return rule.when is None or condition(rule.when).holds(call.tool, call.args, labels)
+def applies_to(rule: Rule, call: Call, setting: Setting) -> bool | str:
+    if rule.when is None:
+        return True
+    return condition(rule.when).holds(call.tool, call.args, setting.labels, setting.redactor)
 
 
 def broken(rule: Rule, call: Call, why: str, firm: bool = False) -> Breach:

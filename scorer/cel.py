@@ -2,11 +2,14 @@
 
 import math
 import re
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
+
+from spangate.collector.redaction import Redactor
+from spangate.scorer.cel_reads import Reads
 
 _LABELS = frozenset({"tenant", "slice"})
 _STRING = re.compile(r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'")
@@ -37,7 +40,16 @@ class Condition:
         self.source = " ".join(source.split())
         self.labels = _LABELS if "" in fields else frozenset(fields)  # which of the task's it reads
 
-    def holds(self, tool: str, args: Any, labels: dict[str, str]) -> bool | str:
+    @cached_property
+    def reads(self) -> Reads:
+        return Reads(self._program.serialize())
+
+    def holds(
+        self, tool: str, args: Any, labels: dict[str, str], redactor: Redactor | None = None
+    ) -> bool | str:
+        if redactor is not None:
+            # A redacted value may only be tested for equality, and all that it could equal is at hand.
+            args = redactor.restore(args, [*self.reads.constants, *labels.values(), tool])
         data = {"tool": tool, "task": labels}
         if args is not None:
             data["args"] = _for_cel(args)

@@ -20,7 +20,7 @@ def check_history(task: Trajectory, setting: Setting) -> Breaches:
     subjects: dict[str, Subjects] = defaultdict(list)
     for index, call in enumerate(task.calls):
         for rule in setting.policy.for_tool(call.tool).history_rules if call.state == "executed" else ():
-            applies = applies_to(rule, call, setting.labels)
+            applies = applies_to(rule, call, setting)
             if applies is True:
                 subjects[rule.id].append((index, call))
             elif applies is not False:

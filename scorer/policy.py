@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from spangate.collector.mapping import Rename
 from spangate.collector.ownership import Services
@@ -17,6 +18,7 @@ from spangate.scorer.fields import Duration, Name, Names, OptionalNames, Section
 from spangate.scorer.findings import BUILT_IN, Severity
 from spangate.scorer.limits import GateLimits
 from spangate.scorer.reading import Price, Source, Target
+from spangate.scorer.redact import Redact
 
 
 def _compiles(source: str) -> str:
@@ -140,6 +142,24 @@ class Policy(Section):
     agents: dict[Name, Annotated[AgentPolicy, BeforeValidator(lambda v: {} if v is None else v)]] = {}
     prices: dict[Name, Price] = {}
     attributes: dict[Target, Source] = {}
+    redact: Redact = Redact()
+
+    @model_validator(mode="after")
+    def _redaction_changes_no_verdict(self) -> Self:
+        mistakes = [
+            InitErrorDetails(
+                type=PydanticCustomError("redacted", "{why}", {"why": why}),
+                loc=("agents", name, "rules", index, key),
+                input=source,
+            )
+            for name, agent in self.agents.items()
+            for index, rule in enumerate(agent.rules)
+            for key, source in (("when", rule.when), ("require", rule.require))
+            if source and (why := self.redact.objection(source))
+        ]
+        if mistakes:
+            raise ValidationError.from_exception_data("Policy", mistakes)
+        return self
 
     @model_validator(mode="after")
     def _gateways_are_not_agents(self) -> Self:
@@ -154,7 +174,8 @@ class Policy(Section):
 
     def reader(self) -> Reader:
         """A reader of spans under this config. Keep it: it remembers the attribute names that it has met."""
-        return Reader(Rename(s.name, target, s.values) for target, s in self.attributes.items())
+        renames = [Rename(s.name, target, s.values) for target, s in self.attributes.items()]
+        return Reader(renames, self.redact.redactor)
 
     def of(self, agent: str | None) -> AgentPolicy:
         return self.agents.get(agent or "", NO_POLICY)
@@ -164,4 +185,6 @@ class Policy(Section):
         text = self.of(agent).model_dump_json(exclude_defaults=True) + repr(sorted(self.gateways))
         if self.prices or self.attributes:
             text += self.model_dump_json(include={"prices", "attributes"}, exclude_defaults=True)
+        if redactor := self.redact.redactor:  # workers with different keys would see equal values differ
+            text += self.redact.model_dump_json() + redactor.token("")
         return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -93,7 +93,9 @@ def score_recording(events: Iterable[Event], policy: Policy) -> Iterator[tuple[T
 
 
 def _call_findings(task: Trajectory, agent: AgentPolicy, policy: Policy, settled: float) -> list[Finding]:
-    setting = Setting(agent, bool(policy.gateways), task.shadow, task.labels, task.firm_labels)
+    setting = Setting(
+        agent, bool(policy.gateways), task.shadow, task.labels, task.firm_labels, policy.redact.redactor
+    )
     breaches = [(i, breach) for i, call in enumerate(task.calls) for breach in check_accounts(call, setting)]
     breaches += check_histories(task, setting)
     findings = []

@@ -78,7 +78,7 @@ class Screen:
             # A task of no known agent breaks only what it would break for every one, so for the first.
             agents = [NO_POLICY, next(iter(policy.agents.values()))]
         return [
-            Setting(agent, bool(policy.gateways), shadow, labels, frozenset(labels))
+            Setting(agent, bool(policy.gateways), shadow, labels, frozenset(labels), policy.redact.redactor)
             for agent, tenant, slice_ in product(agents, values("tenant"), values("slice"))
             for labels in [{k: v for k, v in (("tenant", tenant), ("slice", slice_)) if v}]
         ]

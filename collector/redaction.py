@@ -1,0 +1,163 @@
+"""Replacing secrets in events by tokens, before anything is stored, shown or sent.
+
+A token is a keyed hash of its value, so equal values still compare equal, and nobody without the key can
+test a guess.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from spangate.collector.events import Event
+from spangate.collector.values import MAX_TEXT, as_text, parse_arguments
+
+MARK = "[redacted:"
+TOKEN = re.compile(r"\[redacted:[0-9a-f]{16}\]")
+
+_TEXTS = ("request", "output", "reasoning", "result")
+_UNREADABLE = "…"  # stands for arguments that were cut off, in which no path can be found
+_MIN_ECHO = 4  # a shorter secret is not looked for in free text, where it would match by chance
+
+Path = tuple[str, ...]
+
+
+class Paths(NamedTuple):
+    """What is left to match of some dotted paths, at one place in a JSON value. Lists are looked through."""
+
+    rest: frozenset[Path]
+    here: bool = False  # one of them ends at this place
+
+    @classmethod
+    def parse(cls, paths: Iterable[str]) -> "Paths":
+        return cls(frozenset(tuple(path.lower().removeprefix("args.").split(".")) for path in paths))
+
+    def under(self, key: str) -> "Paths":
+        return _under(self.rest, key[:256].lower()) if self.rest else _NOWHERE
+
+
+_NOWHERE = Paths(frozenset())
+
+
+@lru_cache(maxsize=4096)
+def _under(paths: frozenset[Path], key: str) -> Paths:
+    rest = {path for path in paths if path[0] == "**"}
+    for path in paths:
+        head, *tail = path[1:] if path[0] == "**" else path
+        if key == "*" or fnmatchcase(key, head):  # "*" is a key that a rule computes
+            rest.add(tuple(tail))
+    return Paths(frozenset(rest - {()}), () in rest)
+
+
+class Redactor:
+    def __init__(
+        self, key: bytes, paths: Iterable[str], patterns: Iterable[str], keep: Iterable[str]
+    ) -> None:
+        """Patterns apply to every text, except to the arguments at the paths in `keep`."""
+        self._key = hashlib.sha256(key).digest()
+        self.paths = Paths.parse(paths)
+        self.keep = Paths.parse(keep)
+        self.patterns = [re.compile(pattern) for pattern in patterns]
+
+    def token(self, value: Any) -> str:
+        canonical = msgspec.json.encode(_whole_numbers(value), order="sorted")
+        return f"{MARK}{hashlib.blake2b(canonical, key=self._key, digest_size=8).hexdigest()}]"
+
+    def text(self, text: str) -> str:
+        """All patterns are matched against the original, so that none matches inside another's token."""
+        found = sorted(m.span() for pattern in self.patterns for m in pattern.finditer(text) if m[0])
+        parts, done = [], 0
+        for start, end in found:
+            if end > done:
+                parts += [text[done:start], self.token(text[max(start, done) : end])]
+                done = end
+        return "".join([*parts, text[done:]]) if parts else text
+
+    def arguments(self, value: Any, secrets: dict[str, str] | None = None) -> Any:
+        """The value with tokens in it. `secrets` collects the text of what was found at the paths."""
+        if self.paths.rest and not isinstance(value, dict | list):
+            return self._hide(value, secrets)  # a lone argument has lost its name, and could be any
+        return self._walk(value, self.paths, self.keep, secrets)
+
+    def event(self, event: Event) -> None:
+        secrets: dict[str, str] = {}
+        event.args = self._arguments_text(event.args, secrets)
+        for proposal in event.proposals:
+            proposal.args = self._arguments_text(proposal.args, secrets)
+        for field in _TEXTS:
+            if text := as_text(getattr(event, field)):
+                setattr(event, field, self._content(text, secrets))
+        event.invalid = tuple(map(self.text, event.invalid))
+
+    def restore(self, args: Any, known: Iterable[Any]) -> Any:
+        """The arguments with each token that stands for one of the `known` values put back."""
+        clear = {self.token(value): value for value in known}
+        clear |= {self.text(value): value for value in clear.values() if isinstance(value, str)}
+
+        def put_back(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {put_back(key): put_back(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return [put_back(item) for item in value]
+            return clear.get(value, value) if isinstance(value, str) and MARK in value else value
+
+        return put_back(args)
+
+    def _arguments_text(self, raw: Any, secrets: dict[str, str]) -> str | None:
+        text = as_text(raw)
+        if not text:
+            return None
+        value = parse_arguments(text)
+        return _UNREADABLE if value is None else msgspec.json.encode(self.arguments(value, secrets)).decode()
+
+    def _content(self, text: str, secrets: dict[str, str]) -> str:
+        """A result may be JSON with the same fields as the arguments, or may repeat them in prose."""
+        value = parse_arguments(text) if text.lstrip()[:1] in ("{", "[") else None
+        if value is not None:
+            text = as_text(self._walk(value, self.paths, _NOWHERE, secrets)) or ""
+        # The margin lets a secret that straddles the size limit be matched whole.
+        head, tail = text[: 2 * MAX_TEXT], len(text) - 2 * MAX_TEXT
+        for secret in sorted(secrets, key=len, reverse=True)[:100]:
+            head = head.replace(secret, secrets[secret])
+        pieces = TOKEN.split(head)
+        tokens = [*TOKEN.findall(head), ""]
+        head = "".join(self.text(piece) + token for piece, token in zip(pieces, tokens, strict=True))
+        return head if tail <= 0 else f"{head[: MAX_TEXT // 2]}… [the rest is left out]"
+
+    def _walk(self, value: Any, paths: Paths, keep: Paths, secrets: dict[str, str] | None) -> Any:
+        if paths.here:
+            return self._hide(value, secrets)
+        if isinstance(value, dict):
+            return {
+                self.text(key): self._walk(item, paths.under(key), keep.under(key), secrets)
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self._walk(item, paths, keep, secrets) for item in value]
+        return self.text(value) if isinstance(value, str) and not keep.here else value
+
+    def _hide(self, value: Any, secrets: dict[str, str] | None) -> str:
+        if secrets is not None:
+            secrets |= {t: self.token(leaf) for leaf in _leaves(value) if len(t := str(leaf)) >= _MIN_ECHO}
+        return self.token(value)
+
+
+def _leaves(value: Any) -> list[Any]:
+    if isinstance(value, dict | list):
+        return [
+            leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in _leaves(item)
+        ]
+    return [] if value is None or isinstance(value, bool) else [value]
+
+
+def _whole_numbers(value: Any) -> Any:
+    """100.0 equals 100, so the two need one token."""
+    if isinstance(value, dict):
+        return {key: _whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
