@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from pydantic import ValidationInfo, field_validator
+
 from spangate.access import Token
 from spangate.config_file import load_model
 from spangate.gate.triggers.kinds import Triggers
 from spangate.gate.triggers.settings import Url
-from spangate.scorer.fields import Name, Section
+from spangate.scorer.fields import Duration, Name, Section
 from spangate.scorer.policy import Policy
 from spangate.web.trace_link import TraceUrl
 
@@ -20,8 +22,17 @@ class Config(Policy):
     tokens: dict[Name, Token] = {}
     tls: Tls | None = None
     triggers: Triggers = {}
+    retention: Duration = 15 * 86400.0
     public_url: Url | None = None  # where people reach this service, for links; no slash at its end
     trace_url: TraceUrl | None = None
+
+    @field_validator("retention")
+    @classmethod
+    def _outlasts_a_task(cls, retention: float, info: ValidationInfo) -> float:
+        timers = info.data.get("tasks")
+        if timers and retention <= timers.idle + timers.settle:
+            raise ValueError("must be longer than tasks.idle and tasks.settle together")
+        return retention
 
 
 def load_config(path: Path | None) -> Config:

@@ -39,9 +39,10 @@ class Receiver:
 
     def reserve(self, size: int) -> None:
         with self._lock:
-            if size > 0 and (self._service.full or self._pending + size > limits.MAX_PENDING):
+            full = self._service.housekeeping.full
+            if size > 0 and (full or self._pending + size > limits.MAX_PENDING):
                 self._service.metrics.spans["refused"].inc()
-                why = "too many tasks are open" if self._service.full else "too many spans are waiting"
+                why = "too many tasks are open" if full else "too many spans are waiting"
                 raise Refusal(429, f"{why}; try again")
             self._pending += size
 

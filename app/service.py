@@ -1,32 +1,34 @@
 """The running service: its parts, and their threads."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
 
-from spangate import limits
 from spangate.access import Keyring
+from spangate.collector.errors import InputError
 from spangate.collector.kafka.consumer import Consumer, Subscription
 from spangate.config import Config
 from spangate.dispatcher import Dispatcher
 from spangate.gate.halt_event import HaltEvent
 from spangate.gauges import Gauges
+from spangate.housekeeping import Housekeeping
 from spangate.inlet import Inlet
 from spangate.metrics import MAX_VERSIONS, Metrics
 from spangate.pipeline.engine import Engine
 from spangate.pipeline.step import Report
 from spangate.pipeline.writer import Writer
 from spangate.receiver import Receiver
+from spangate.reloader import Reloader
 from spangate.rollouts.gate import Gate
-from spangate.store import rollouts, tasks, workers
+from spangate.scorer.redact import KEY_VARIABLE
+from spangate.store import rollouts, workers
 from spangate.store.database import Database, StoreError
 from spangate.store.migrate import migrate
 from spangate.terminal import printable
 
 log = logging.getLogger("spangate")
-
-_COUNT_EVERY = 5.0
 
 
 class Service:
@@ -39,16 +41,16 @@ class Service:
         kafka: Subscription | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self.keyring = Keyring(config.tokens)
+        self.keyring = _secrets(config)
         migrate(database)
         self.config = config
         self.database = database
         self.clock = clock
         self.started = clock()
-        self.full = False  # of open tasks
+        self.housekeeping = Housekeeping(database, clock)
+        self.reloader: Reloader | None = None
         self.metrics = Metrics(config)
         self._telling = threading.Lock()
-        self._counted = 0.0
         self._engine = Engine(database, config, clock, self._tell)
         self._writer = Writer(self._engine, clock, self._chores)
         self.inlet = Inlet(database, self._writer, self.metrics, config, clock)
@@ -91,6 +93,18 @@ class Service:
             f"the {thread.name} thread has stopped" for thread, _ in self._running if not thread.is_alive()
         ]
 
+    def use(self, config: Config) -> None:
+        """Switch to another config, between two batches. Raises InputError, and then changes nothing."""
+        keyring = _secrets(config)
+        if keyring.open and not self.keyring.open:
+            raise InputError("it has no tokens, and would let anyone in; that takes a restart")
+        if config.tls != self.config.tls:
+            raise InputError("a change to tls takes a restart")
+        self.config, self.keyring = config, keyring
+        for part in (self._engine, self.inlet, self.metrics):
+            part.use(config)
+        self._engine.beat()
+
     def _start(self, name: str, run: Callable[[threading.Event], None]) -> None:
         stop = threading.Event()
         thread = threading.Thread(target=run, args=[stop], name=name, daemon=True)
@@ -98,10 +112,9 @@ class Service:
         self._running.append((thread, stop))
 
     def _chores(self) -> None:
-        if self.clock() - self._counted >= _COUNT_EVERY:
-            self._counted = self.clock()
-            with self.database.read() as db:
-                self.full = tasks.count_running(db) >= limits.MAX_OPEN_TASKS
+        if self.reloader:
+            self.reloader.check()
+        self.housekeeping.run(self.config.retention)
 
     def _tell_halts(self, halts: list[HaltEvent]) -> None:
         self._tell(Report(halts=halts))
@@ -115,3 +128,10 @@ class Service:
             log.warning(
                 "%s", printable(f"HALT {halt.agent} {halt.version} [{halt.code}]: {halt.message}{evidence}")
             )
+
+
+def _secrets(config: Config) -> Keyring:
+    """Raises InputError if the environment lacks something that the config needs."""
+    if config.redact.redactor and len(os.environ.get(KEY_VARIABLE, "").strip()) < 16:
+        raise InputError(f"redact needs a secret of at least 16 characters in {KEY_VARIABLE}")
+    return Keyring(config.tokens)

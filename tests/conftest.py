@@ -40,3 +40,14 @@ def kube():
 
     with running_cluster() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from support import postgres
+    from support.paths import unavailable
+
+    if not postgres.installable():
+        unavailable(postgres.NEEDS)
+    with postgres.running_postgres() as running:
+        yield running

@@ -23,6 +23,10 @@ def serve(
     kafka: Kafka = None,
     topic: Topic = DEFAULT_TOPIC,
     group: Annotated[str, typer.Option(help="The Kafka consumer group.")] = "spangate",
+    database: Annotated[
+        str | None,
+        typer.Option(metavar="URL", envvar="SPANGATE_DATABASE", help="Keep the store on PostgreSQL instead."),
+    ] = None,
     allow_anonymous: Annotated[
         bool, typer.Option("--allow-anonymous", help="Listen beyond loopback although there are no tokens.")
     ] = False,
@@ -32,9 +36,11 @@ def serve(
     from spangate.config import load_config
     from spangate.http.guard import is_loopback
     from spangate.http.server import Address, bind, http_server
+    from spangate.reloader import Reloader, content_of
     from spangate.service import Service
-    from spangate.store.sqlite import SqliteDatabase
+    from spangate.store.opening import open_store
 
+    loaded = content_of(config) if config else None
     settings = load_config(config)
     addresses = [Address.parse(text) for text in (listen, grpc) if text]
     exposed = [address for address in addresses if not is_loopback(address.host)]
@@ -48,10 +54,13 @@ def serve(
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     with ExitStack() as stack:
-        database = SqliteDatabase(data)
+        store = open_store(data, database, stop)
         listener = stack.enter_context(bind(addresses[0]))
         subscription = Subscription(kafka, topic, group) if kafka else None
-        service = stack.enter_context(Service(settings, database, subscription))
+        service = stack.enter_context(Service(settings, store, subscription))
+        if config:
+            service.reloader = reloader = Reloader(config, service.use, loaded)
+            signal.signal(signal.SIGHUP, lambda *_: setattr(reloader, "asked", True))
         url = stack.enter_context(http_server(service, listener))
         if grpc:
             from spangate.grpc_server import grpc_server

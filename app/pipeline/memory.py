@@ -31,11 +31,9 @@ class Memory:
             if len(self._tasks) > limits.MAX_CACHED_TASKS:
                 self._tasks.popitem(last=False)
         if task.revision != row.revision:
-            if events := tasks.load_events(db, [row.position], task.revision)[row.position]:
-                task.screen.admit(events, policy)
-            for event in events:
-                event.arrived = 0.0
-                task.seen.add(hash(tasks.encode(event)))
+            if encoded := tasks.load_encoded(db, row.position, task.revision):
+                task.screen.admit(list(map(tasks.decode_event, encoded)), policy)
+                task.seen.update(map(hash, encoded))
             task.revision = row.revision
         return task
 

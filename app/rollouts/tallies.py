@@ -53,11 +53,11 @@ def _update(
     db: Session, config: Config, now: float, rollout: Rollout, row: ComparisonRow, changes: list[Change]
 ) -> list[HaltEvent]:
     tally = decode_tally(row.tally or b"")
-    in_force, _ = workers.policy(db, row.agent)
+    in_force, since = workers.policy(db, row.agent)
     own = config.hash_of(row.agent)
-    if tally.policy != own and own == in_force:
+    if own == in_force and (tally.policy != own or tally.began < since):
         if row.promoted:
-            row.tally = None  # its rollout is over; a new policy should not judge it unasked
+            row.tally = row.promoted = None  # its rollout is over; a new policy should not judge it unasked
             return []
         tally = _new_tally(db, config, rollout, row.baseline)
     else:

@@ -11,6 +11,8 @@ from spangate.scorer.scoring import State, Verdict
 from spangate.store.database import Conflict, Session
 
 encode = msgspec.msgpack.Encoder().encode
+decode_event = msgspec.msgpack.Decoder(Event).decode
+_ENCODED = msgspec.msgpack.Decoder(list[msgspec.Raw])
 _EVENTS = msgspec.msgpack.Decoder(list[Event])
 _VERDICT = msgspec.msgpack.Decoder(Verdict)
 
@@ -162,11 +164,17 @@ def move_chunks(db: Session, lender: str, source: TaskRow, target: TaskRow) -> i
     return spans
 
 
-def load_events(db: Session, positions: list[int], after: int = 0) -> dict[int, list[Event]]:
-    """Each task's events from revisions later than `after`, with their time of arrival."""
+def load_encoded(db: Session, position: int, after: int) -> list[bytes]:
+    """One task's events from revisions later than `after`, each as it was written."""
+    rows = db.all("SELECT events FROM chunks WHERE task = ? AND revision > ?", position, after)
+    return [bytes(raw) for (blob,) in rows for raw in _ENCODED.decode(blob)]
+
+
+def load_events(db: Session, positions: list[int]) -> dict[int, list[Event]]:
+    """Each task's events, with their time of arrival."""
     found: dict[int, list[Event]] = defaultdict(list)
-    query = "SELECT task, arrived, events FROM chunks WHERE task IN LIST(?) AND revision > ?"
-    for position, arrived, blob in db.all(query, positions, after):
+    query = "SELECT task, arrived, events FROM chunks WHERE task IN LIST(?)"
+    for position, arrived, blob in db.all(query, positions):
         events = _EVENTS.decode(blob)
         for event in events:
             event.arrived = arrived

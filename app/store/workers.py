@@ -23,6 +23,8 @@ def heartbeat(db: Session, now: float, worker: str, hashes: Hashes) -> None:
     db.run("INSERT INTO workers VALUES (?, ?, ?)", worker, now, msgspec.json.encode(hashes).decode())
     everyone = alive(db, now).values()
     stored = {row[0]: row[1] for row in db.all("SELECT agent, hash FROM policies")}
+    for agent in stored.keys() - {agent for theirs in everyone for agent in theirs}:
+        db.run("DELETE FROM policies WHERE agent = ?", agent)
     for agent, hash_ in hashes.items():
         if stored.get(agent) != hash_ and all(theirs.get(agent) == hash_ for theirs in everyone):
             db.run("DELETE FROM policies WHERE agent = ?", agent)
