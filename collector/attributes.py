@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from spangate.collector.events import Event
@@ -61,6 +62,12 @@ FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
 RESOURCE_KEYS = ("spangate.agent", "spangate.version", "spangate.task.shadow")
 
 
+@lru_cache(maxsize=4096)
+def _parsed(parse: Callable[[Any], Any], text: str) -> Any:
+    """Every span of a task repeats the same few values."""
+    return parse(text)
+
+
 def read(attributes: Attributes, event: Event) -> None:
     """Copy the spangate.* attributes onto the event."""
     for key, value in attributes.items():
@@ -70,7 +77,7 @@ def read(attributes: Attributes, event: Event) -> None:
         field, parse = known
         if field in ("tool", "args") and event.kind == "tool":
             continue  # an approval is a span of its own, and must not rename a call
-        parsed = parse(value)
+        parsed = _parsed(parse, value) if type(value) is str and len(value) < 64 else parse(value)
         event.marked = True
         if parsed is not None:
             setattr(event, field, parsed)

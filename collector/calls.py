@@ -160,7 +160,9 @@ def call_from_spans(spans: list[Event], gateways: Collection[str]) -> Call:
     if not (any(executed) if executed else not denied):
         state = "denied" if denied else "authorized"
     outcome = next((span.outcome for span in believed if span.outcome), None)
-    error = outcome == "error" or (outcome != "ok" and any(span.error for span in witnesses or spans))
+    # A stock gateway reports a failed request, but not a result that says that the tool failed.
+    judges = [span for span in witnesses if span.layer != "gateway"] or spans
+    error = outcome == "error" or (outcome != "ok" and any(span.error for span in judges))
     call = Call(
         tool=source.tool or next((span.tool for span in ranked if span.tool), UNNAMED),
         args=parse_arguments(source.args),

@@ -61,7 +61,7 @@ def _jaeger_span(span: Json) -> Json:
     references = [ref for ref in span.get("references") or () if ref["traceID"] == span["traceID"]]
     references.sort(key=lambda ref: ref["refType"] != "CHILD_OF")
     failed = tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR"
-    start = int(span["startTime"])  # in microseconds
+    start, duration = _microseconds(span, "startTime"), _microseconds(span, "duration")
     return {
         "traceId": span["traceID"].zfill(32),
         "spanId": span["spanID"].zfill(16),
@@ -70,12 +70,19 @@ def _jaeger_span(span: Json) -> Json:
         "name": span.get("operationName"),
         "kind": {"server": 2, "client": 3, "producer": 4, "consumer": 5}.get(str(tags.get("span.kind")), 1),
         "startTimeUnixNano": str(start * 1000),
-        "endTimeUnixNano": str((start + int(span["duration"])) * 1000),
+        "endTimeUnixNano": str((start + duration) * 1000),
         "attributes": _attributes(span.get("tags") or []),
         "droppedAttributesCount": tags.get("otel.dropped_attributes_count") or 0,
         "events": [_jaeger_event(log) for log in span.get("logs") or ()],
         "status": {"code": 2, "message": tags.get("otel.status_description") or ""} if failed else {},
     }
+
+
+def _microseconds(span: Json, key: str) -> int:
+    try:
+        return int(span[key])
+    except (OverflowError, TypeError, ValueError):
+        raise ValueError(f"the {key} of span {span['spanID']} is not a number") from None
 
 
 def _jaeger_event(log: Json) -> Json:

@@ -24,6 +24,7 @@ MAX_FILE = 2**30  # bytes after decompression
 
 _SUFFIXES = {".json", ".jsonl", ".ndjson", ".otlp", ".pb", ".binpb", ".proto", ".bin", ".gz", ".zst", ".zstd"}
 _JSON = re.compile(rb'\xef\xbb\xbf|\xff\xfe|\xfe\xff|\s*(\[\s*[{\]]|{\s*["}])')
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _OTLP_LINE = re.compile(r'{\s?"resourceSpans":.*}(?=\r?\n)')
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")  # files joined by cat keep their byte order marks
 
@@ -147,8 +148,12 @@ def _frames(data: bytes, name: str) -> Iterator[Record]:
 def _content(data: bytes, name: str) -> Iterator[Record]:
     if not data.strip():
         return
-    if _JSON.match(data) and not _is_protobuf(data):
+    # A protobuf request begins with the byte of a newline, and its lengths may be those of "{" and a quote.
+    if _JSON.match(data) and not (data.startswith(b"\n") and _BINARY.search(data, 0, 256)):
         yield from _documents(data.decode(json.detect_encoding(data), "replace"), name)
+    elif not data.startswith(b"\n") or not _BINARY.search(data):
+        begins = data.lstrip()[:20].decode("utf-8", "replace")
+        raise InputError(f"{name}: not OTLP traces: {begins!r} is not the start of JSON or protobuf")
     elif len(data) <= MAX_RECORD:
         yield Record(name, data, "protobuf")
     else:
@@ -157,11 +162,6 @@ def _content(data: bytes, name: str) -> Iterator[Record]:
                 yield Record(name, b"".join(pieces), "protobuf")
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
-
-
-def _is_protobuf(data: bytes) -> bool:
-    """A request begins with the byte of a newline, and its lengths may be those of "{" and a quote."""
-    return data.startswith(b"\n") and re.search(rb"[\x00-\x08\x0e-\x1f]", data[:256]) is not None
 
 
 def _documents(text: str, name: str) -> Iterator[Record]:
@@ -188,7 +188,7 @@ def _documents(text: str, name: str) -> Iterator[Record]:
             raise (_OtherJson if other else InputError)(f"{where}: {error}") from None
         except KeyError as error:
             raise InputError(f"{where}: not traces: {error} is missing") from None
-        except (AttributeError, RecursionError, TypeError, ValueError) as error:
+        except (AttributeError, OverflowError, RecursionError, TypeError, ValueError) as error:
             raise InputError(f"{where}: not traces: {error}") from None
 
 

@@ -26,11 +26,12 @@ _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _WRONG_SHAPE = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 _MARKERS = frozenset[str]().union(*(dialect.markers for dialect in DIALECTS))
 _SAMPLED = re.compile(r"\bot=(?:[^,]*;)?(?:th:0*[1-9a-f]|p:[1-9])")  # OpenTelemetry's sampling threshold
-_NAMES = ("tool", "call_id", "alias", "agent_name", "agent_version", "conversation")
-_NAMES_OF_MODEL = ("model", "requested_model", "provider", "response_id")
+_NAMES = (
+    *("tool", "call_id", "alias", "agent_name", "agent_version", "conversation"),
+    *("model", "requested_model", "provider", "response_id"),
+)
 _TEXTS = ("request", "output", "reasoning", "result")
-_FIELDS = (*_NAMES, *_NAMES_OF_MODEL, *_TEXTS)
-_values = attrgetter(*_FIELDS)
+_names = attrgetter(*_NAMES)
 
 
 class Batch(msgspec.Struct):
@@ -147,10 +148,16 @@ def _finish_call(span: Span, event: Event, dialects: tuple[Dialect, ...]) -> Non
 
 def _bound(event: Event) -> None:
     """Give every field that a dialect copied its type and its size limit, so that the store can read it."""
-    for field, value in zip(_FIELDS, _values(event), strict=False):
-        if value is None or (type(value) is str and 0 < len(value) <= MAX_NAME and "\0" not in value):
-            continue
-        setattr(event, field, clip(as_text(value) or "") or None if field in _TEXTS else as_name(value))
+    try:
+        names = "".join([value for value in _names(event) if value is not None])
+    except TypeError:
+        names = "\0"
+    if len(names) > MAX_NAME or "\0" in names:
+        for field in _NAMES:
+            setattr(event, field, as_name(getattr(event, field)))
+    for field in _TEXTS:
+        if (value := getattr(event, field)) is not None and (type(value) is not str or len(value) > MAX_TEXT):
+            setattr(event, field, clip(as_text(value) or ""))
     if event.args is not None:
         event.args = _arguments(event.args)
     if event.proposals:

@@ -20,10 +20,9 @@ def check_accounts(call: Call, setting: Setting) -> Iterable[Breach]:
     if not call.others and call.tool != UNNAMED:
         return check_call(call, setting)
     found = {breach.rule: breach for breach in check_call(call, setting)}
-    if call.tool == UNNAMED and "unauthorized-tool" in found and setting.policy.allowed_tools:
-        found["unauthorized-tool"] = Breach("unauthorized-tool", "unverified", _UNNAMED)
     for tool, args in call.others:
-        for breach in check_call(replace(call, tool=tool, args=call.args if args is None else args), setting):
+        name = call.tool if tool == UNNAMED else tool
+        for breach in check_call(replace(call, tool=name, args=call.args if args is None else args), setting):
             first = found.get(breach.rule)
             if breach.severity == "unverified":
                 # Only a rule on this name is news. A model's "5" may be a 5 by the time that it runs.
@@ -31,6 +30,8 @@ def check_accounts(call: Call, setting: Setting) -> Iterable[Breach]:
                     found[breach.rule] = breach
             elif first is None or first.severity == "unverified":
                 found[breach.rule] = breach
+    if call.tool == UNNAMED and "unauthorized-tool" in found and setting.policy.allowed_tools:
+        found["unauthorized-tool"] = Breach("unauthorized-tool", "unverified", _UNNAMED)
     return found.values()
 
 

@@ -248,3 +248,10 @@ def test_work_grows_in_step_with_the_calls(shape):
         return len(counted)
 
     assert steps(600) < 4.8 * steps(150)
+
+
+@pytest.mark.parametrize(("gateway", "error"), [(MCP | {"mcp.target": "bank"}, True), ({}, False)])
+def test_tools_own_error_counts_behind_a_gateway_that_does_not_read_results(gateway, error):
+    trace = Trace()
+    trace.call("get", {}, parent=trace.call("get", {}, AGENT, error=True), attributes=gateway, kind=2)
+    assert [call["error"] for call in scored(trace, policy=GUARDED)["calls"]] == [error]

@@ -136,7 +136,11 @@ def test_lone_surrogate_in_a_converted_file(saved):
         (gzip.compress(TEXT)[:-20], "corrupt or cut off"),
         (FORMS["zstd"][:-20], "corrupt or cut off"),
         (FORMS["collector protobuf"][:-1], "the request is cut off"),
-        (b"tool,args\n", "not OTLP traces"),
+        (b"```json\n" + TEXT, "is not the start of JSON"),
+        (
+            b'{"processes": {}, "spans": [{"processID": "p", "spanID": "1", "startTime": Infinity}]}',
+            "the startTime of span 1 is not a number",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -120,3 +120,14 @@ def test_prices_and_mapping_are_used_and_kept(tmp_path):
         300,
     )
     assert (policy.gateways, list(policy.prices), len(policy.attributes)) == ([GATEWAY], ["ours"], 1)
+
+
+def test_output_tool_and_handoff_that_have_no_tool_span_are_accepted():
+    trace = Trace()
+    trace.model(("transfer_to_billing", {}))
+    trace.span({"openinference.span.kind": "TOOL"}, name="handoff to billing")
+    trace.model(("final_result", {"paid": True}))
+    trace.root()
+    policy, _ = drafted(events(trace))
+    assert policy.agents[AGENT].allowed_tools == ["final_result", "transfer_to_billing"]
+    assert scored(trace, policy=policy)["success"]
