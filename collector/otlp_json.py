@@ -20,7 +20,7 @@ class _Message(msgspec.Struct, rename="camel", gc=False):
 
 class _Value(_Message):
     string_value: str | None = None
-    int_value: int | str | None = None
+    int_value: int | float | str | None = None
     bool_value: bool | None = None
     double_value: float | str | None = None
     bytes_value: str | None = None
@@ -49,7 +49,7 @@ class _Attributed(_Message):
 
 
 class _Status(_Message):
-    code: int | str | None = None
+    code: int | float | str | None = None
     message: str | None = None
 
 
@@ -59,12 +59,12 @@ class _Span(_Attributed):
     parent_span_id: str | None = None
     start_time_unix_nano: int | float | str | None = None
     end_time_unix_nano: int | float | str | None = None
-    flags: int | str | None = None
-    kind: int | str | None = None
+    flags: int | float | str | None = None
+    kind: int | float | str | None = None
     trace_state: str | None = None
     events: list[_Attributed] | None = None
     status: _Status | None = None
-    dropped_attributes_count: int | str | None = None
+    dropped_attributes_count: int | float | str | None = None
 
 
 class _ScopeSpans(_Message, Generic[S]):
@@ -208,7 +208,8 @@ def _value(value: _Value | None, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise ValueError(f"an attribute is nested more than {MAX_DEPTH} deep")
     if value.int_value is not None:
-        return int(value.int_value)
+        number = value.int_value
+        return number if isinstance(number, float) and not number.is_integer() else int(number)
     if value.double_value is not None:
         return float(value.double_value)
     if value.array_value is not None:

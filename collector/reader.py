@@ -18,7 +18,7 @@ from spangate.collector.mapping import Rename, renamed
 from spangate.collector.otlp_proto import ProtoDecoder
 from spangate.collector.redaction import Redactor
 from spangate.collector.spans import Attributes, Decoded, Span
-from spangate.collector.values import MAX_ARGUMENTS, MAX_NAME, as_text, clip
+from spangate.collector.values import MAX_ARGUMENTS, MAX_NAME, MAX_TEXT, as_text, clip
 
 Encoding = Literal["protobuf", "json"]
 

@@ -176,3 +176,11 @@ def test_any_value_in_any_attribute_gives_an_event_that_the_store_can_hold(kind,
     assert all(msgspec.json.encode(task) for task in views(events))
     if "gen_ai.tool.name" in kind:
         assert [event.tool for event in events] == ["get"] * 5
+
+
+def test_whole_numbers_written_with_a_point():
+    trace = Trace()
+    span = trace.model(tokens=(7, 1), kind=2.0, flags=768.0, status={"code": 2.0})["span"]
+    span["attributes"][-1]["value"] = {"intValue": 3.0}
+    (event,) = Reader().read(as_json(trace)).events
+    assert (event.output_tokens, event.error, event.remote_parent, event.malformed) == (3, True, True, False)
