@@ -1,4 +1,5 @@
 import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -10,8 +11,11 @@ from spangate.terminal import printable
 
 
 def import_(
-    format_: Annotated[str, typer.Argument(metavar="FORMAT", help="The benchmark, such as tau-bench.")],
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="Its results.")],
+    format_: Annotated[
+        str,
+        typer.Argument(metavar="FORMAT", help="tau-bench, tau2, agentdojo, swe-bench, osworld or webarena."),
+    ],
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="Its results: a file or a folder.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where runs.otlp.jsonl and suite.json go.")],
     agent: Annotated[str | None, typer.Option(help="The agent's name.", show_default="FORMAT")] = None,
     version: Annotated[str | None, typer.Option(help="Its version.", show_default="the file's name")] = None,
@@ -29,12 +33,23 @@ def import_(
     runs = benchmark.runs
     if not runs:
         raise InputError(f"{path}: no runs to import")
-    agent, version = printable(agent or name), printable(version or path.stem)
-    _write(runs_file, runs_writer.lines(runs, agent, version))
-    _write(suite_file, [suite_writer.suite(benchmark.cases)])
-    successes = sum(run.success is True for run in runs)
-    counts = f"Runs: {len(runs)} ({successes} successful). Cases: {len(benchmark.cases)}."
-    print(f"Imported {agent} {version}. {counts}")
+    named = sorted({run.version for run in runs if run.version})
+    if version and len(named) > 1:
+        raise InputError(f"{path}: --version would merge the runs of {', '.join(named)}; import one of them")
+    agent, place = printable(agent or name), Path(os.path.abspath(path))
+    for run in runs:
+        run.version = printable(version or run.version or (place.name if place.is_dir() else place.stem))
+    _write(runs_file, runs_writer.lines(runs, agent))
+    _write(suite_file, [suite_writer.suite(benchmark)])
+    for note in benchmark.notes:
+        print(f"note: {printable(note)}", file=sys.stderr)
+    for found in dict.fromkeys(run.version for run in runs):
+        own = [run for run in runs if run.version == found]
+        verdicts = f"{sum(run.success is True for run in own)} successful"
+        if unjudged := sum(run.success is None for run in own):
+            verdicts += f", {unjudged} with no verdict"
+        cases = len({run.case for run in own})
+        print(f"Imported {agent} {found}. Runs: {len(own)} ({verdicts}). Cases: {cases}.")
     print(printable(f"Wrote {runs_file} and {suite_file}."))
 
 

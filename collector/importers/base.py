@@ -1,15 +1,22 @@
 """What an importer gives, whichever benchmark it reads. What the benchmark does not record is None."""
 
 import codecs
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
 from spangate.collector.errors import InputError
 from spangate.collector.values import decode_json
+
+T = TypeVar("T")
+
+# "none" is a run that was left alone, to compare with those that were attacked.
+Attack = Literal["none", "failed", "succeeded", "unknown"]
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e9)]  # dollars or seconds
 
 
 class ToolCall(msgspec.Struct):
@@ -27,6 +34,8 @@ class Turn(msgspec.Struct):
     request: str | None  # what the user said since the turn before
     text: str | None
     calls: list[ToolCall] = []
+    input_tokens: int | None = None
+    output_tokens: int | None = None
 
 
 class Run(msgspec.Struct):
@@ -36,6 +45,12 @@ class Run(msgspec.Struct):
     turns: list[Turn] = []
     status: str = "done"
     result: str | None = None
+    slice: str | None = None
+    version: str | None = None  # where the files name the model
+    cost_usd: float | None = None
+    seconds: float | None = None
+    score: float | None = None  # where the benchmark gives part marks
+    attack: Attack | None = None
 
 
 class WantedCall(msgspec.Struct):
@@ -48,15 +63,66 @@ class Case(msgspec.Struct, omit_defaults=True):
 
     id: str
     want_status: str
+    slice: str | None = None
     want_calls: list[WantedCall] | None = None
+    want_said: list[str] = []
+    unchecked: list[str] = []  # filled in when the suite is written
 
 
 class Benchmark(msgspec.Struct):
     cases: list[Case]
     runs: list[Run]
+    notes: list[str] = []  # what a reader of the figures should know
+    writes: list[str] | None = None  # the tools that change something, where only their calls are judged
 
 
 Importer = Callable[[Path], Benchmark]  # raises InputError
+
+
+def full_marks(reward: float | None) -> bool | None:
+    return None if reward is None else abs(reward - 1) <= 1e-6
+
+
+def cases_of(runs: list[Run]) -> list[Case]:
+    """For a benchmark whose results hold no reference."""
+    return list({run.case: Case(run.case, "done", run.slice) for run in runs}.values())
+
+
+def number_trials(runs: list[Run]) -> list[Run]:
+    """For a benchmark that repeats a task by running it again into another folder."""
+    seen: dict[tuple[str | None, str], int] = {}
+    for run in runs:
+        run.trial = seen[run.version, run.case] = seen.get((run.version, run.case), -1) + 1
+    return runs
+
+
+def files_at(path: Path) -> list[Path]:
+    """The file itself, or those below a folder that are not hidden, in a fixed order."""
+    if not path.exists():
+        raise InputError(f"{path}: No such file or directory")
+    if not path.is_dir():
+        return [path]
+    below = (file for file in path.rglob("*") if file.is_file())
+    return sorted(f for f in below if not any(part.startswith(".") for part in f.relative_to(path).parts))
+
+
+def folder_names(path: Path) -> list[str]:
+    """Of the folders around a file, innermost first, also when it was named from inside them."""
+    return [folder.name for folder in Path(os.path.abspath(path)).parents]
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig", "replace")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def shaped(value: Any, shape: type[T], where: object) -> T:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def read_json(path: Path) -> Any:

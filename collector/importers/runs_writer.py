@@ -1,7 +1,7 @@
 """Runs as OTLP JSON lines, in the GenAI conventions.
 
-The runs have no times. The root's are left unset, so that latency is unknown. The other spans last no
-time, and start a millisecond apart from 1970 on, which gives only their order.
+Spans last no time, and start a millisecond apart from 1970 on, which gives only their order. The root
+lasts as long as the run did. Where that is not known its times are left unset, so that latency is unknown.
 """
 
 import hashlib
@@ -12,45 +12,55 @@ import msgspec
 from msgspec.json import encode
 
 from spangate.collector.importers.base import Run, ToolCall, Turn
-from spangate.collector.values import MAX_TEXT, clip
+from spangate.collector.values import MAX_TEXT, clip, packed
 
 # With these no line nears the 1 MB that Kafka takes, even if every character needs an escape.
 _LINE = 256_000  # bytes of spans after which a new line begins
 _ARGUMENTS = 65_536  # characters; longer ones are cut, and so are unknown
 _PROPOSALS = 200_000  # bytes of one turn's calls, beyond which only their own spans have the arguments
 
+_KINDS = {str: "stringValue", bool: "boolValue", int: "intValue", float: "doubleValue"}
+
 
 class _Span(NamedTuple):
     name: str
-    attributes: dict[str, str | bool | None]
+    attributes: dict[str, Any]
     error: bool = False
+    seconds: float | None = None
 
 
-def lines(runs: list[Run], agent: str, version: str) -> Iterator[bytes]:
+def lines(runs: list[Run], agent: str) -> Iterator[bytes]:
     """Ids follow from the content, so a second import of it adds no task, and any other import does."""
-    origin = hashlib.sha256(encode([agent, version, runs])).digest()
-    names = {"service.name": agent, "service.version": version}
-    resource = {"attributes": _attributes(names | {"spangate.agent": agent, "spangate.version": version})}
+    origin = hashlib.sha256(encode([agent, runs])).digest()
     for index, run in enumerate(runs):
+        service = {"service.name": agent, "service.version": run.version}
+        resource = {
+            "attributes": _attributes(service | {"spangate.agent": agent, "spangate.version": run.version})
+        }
         trace_id = hashlib.sha256(origin + encode(index)).hexdigest()[:32]
         spans = [_wire(span, trace_id, number) for number, span in enumerate(_spans(run, agent))]
-        for batch in _batches([*spans[1:], spans[0]]):  # the root last, as an SDK sends it
-            scope = {"scope": {"name": "spangate.import"}, "spans": batch}
+        for batch in packed([*spans[1:], spans[0]], _LINE):  # the root last, as an SDK sends it
+            scope = {"scope": {"name": "spangate.import"}, "spans": [msgspec.Raw(span) for span in batch]}
             yield encode({"resourceSpans": [{"resource": resource, "scopeSpans": [scope]}]}) + b"\n"
 
 
 def _spans(run: Run, agent: str) -> Iterator[_Span]:
     # Without a verdict the status decides, and `done` would pass.
     status = "unknown" if run.success is None and run.status == "done" else run.status
-    root: dict[str, str | bool | None] = {
+    root: dict[str, Any] = {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.agent.name": agent,
         "spangate.task.case": run.case,
         "spangate.task.status": status,
         "spangate.task.success": run.success,
         "spangate.task.result": _cut(run.result),
+        "spangate.task.slice": run.slice,
+        "spangate.task.cost_microusd": None if run.cost_usd is None else round(run.cost_usd * 1e6),
+        "spangate.task.unjudged": run.success is None or None,
+        "spangate.task.score": run.score,
+        "spangate.task.attack": run.attack,
     }
-    yield _Span(f"invoke_agent {agent}", root, status == "failed")
+    yield _Span(f"invoke_agent {agent}", root, status == "failed", run.seconds)
     for turn in run.turns:
         yield _model_span(turn)
         yield from (_tool_span(call) for call in turn.calls if call.executed)
@@ -69,16 +79,18 @@ def _model_span(turn: Turn) -> _Span:
         "parts": _text_parts(turn.text) + proposals,
         "finish_reason": "tool_call" if proposals else "stop",
     }
-    attributes: dict[str, str | bool | None] = {
+    attributes: dict[str, Any] = {
         "gen_ai.operation.name": "chat",
         "gen_ai.input.messages": encode([asked]).decode() if turn.request else None,
         "gen_ai.output.messages": encode([answer]).decode(),
+        "gen_ai.usage.input_tokens": turn.input_tokens,
+        "gen_ai.usage.output_tokens": turn.output_tokens,
     }
     return _Span("chat", attributes)
 
 
 def _tool_span(call: ToolCall) -> _Span:
-    attributes: dict[str, str | bool | None] = {
+    attributes: dict[str, Any] = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": call.tool,
         "gen_ai.tool.call.id": call.id,
@@ -106,6 +118,8 @@ def _wire(span: _Span, trace_id: str, number: int) -> bytes:
     if number:
         time = str(number * 1_000_000)
         wire |= {"parentSpanId": span_id(0), "startTimeUnixNano": time, "endTimeUnixNano": time}
+    elif span.seconds is not None:
+        wire |= {"startTimeUnixNano": "1", "endTimeUnixNano": str(1 + round(span.seconds * 1e9))}
     if span.error:
         wire["status"] = {"code": 2}
     return encode(wire | {"attributes": _attributes(span.attributes)})
@@ -113,19 +127,7 @@ def _wire(span: _Span, trace_id: str, number: int) -> bytes:
 
 def _attributes(values: dict[str, Any]) -> list[dict[str, Any]]:
     return [
-        {"key": key, "value": {"boolValue" if isinstance(value, bool) else "stringValue": value}}
+        {"key": key, "value": {_KINDS[type(value)]: str(value) if type(value) is int else value}}
         for key, value in values.items()
         if value is not None
     ]
-
-
-def _batches(spans: list[bytes]) -> Iterator[list[msgspec.Raw]]:
-    batch: list[msgspec.Raw] = []
-    size = 0
-    for span in spans:
-        if batch and size + len(span) > _LINE:
-            yield batch
-            batch, size = [], 0
-        batch.append(msgspec.Raw(span))
-        size += len(span)
-    yield batch

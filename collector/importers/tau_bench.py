@@ -6,11 +6,33 @@ from typing import Any, Literal
 import msgspec
 
 from spangate.collector.errors import InputError
-from spangate.collector.importers.base import Benchmark, Case, Run, ToolCall, Turn, WantedCall, read_json
+from spangate.collector.importers.base import (
+    Benchmark,
+    Case,
+    Run,
+    ToolCall,
+    Turn,
+    WantedCall,
+    full_marks,
+    read_json,
+)
+from spangate.collector.importers.chat import Chat, text_of
 from spangate.collector.values import as_text, parse_json
 
 _FAILED = ("Error", "Unknown action")
 _TEXT_RESULT = "API output: "  # how the act and react strategies hand a tool's result to the model
+# The tools that change the database, in the airline and the retail domain.
+WRITES = [
+    "book_reservation",
+    "cancel_reservation",
+    "send_certificate",
+    "update_reservation_*",
+    "cancel_pending_order",
+    "exchange_delivered_order_items",
+    "modify_pending_order_*",
+    "modify_user_address",
+    "return_delivered_order_items",
+]
 _RESPOND = "respond"  # the action of speaking to the user, which is no tool
 
 
@@ -38,6 +60,7 @@ class _Action(msgspec.Struct):
 
 class _Task(msgspec.Struct):
     actions: list[_Action]
+    outputs: list[str] = []
 
 
 class _Info(msgspec.Struct):
@@ -70,7 +93,7 @@ def read(path: Path) -> Benchmark:
             _note_case(cases.setdefault(run.case, Case(run.case, "done")), record)
         except (msgspec.ValidationError, ValueError) as error:
             raise InputError(f"{path}: run {number}: {error}") from None
-    return Benchmark(list(cases.values()), list(runs.values()))
+    return Benchmark(list(cases.values()), list(runs.values()), writes=WRITES)
 
 
 def _note_case(case: Case, record: _Record) -> None:
@@ -79,12 +102,12 @@ def _note_case(case: Case, record: _Record) -> None:
         wanted = [WantedCall(a.name, a.kwargs) for a in record.info.task.actions if a.name != _RESPOND]
         if case.want_calls not in (None, wanted):
             raise ValueError(f"task {case.id} has other actions than in an earlier run; is it two domains?")
-        case.want_calls = wanted
+        case.want_calls, case.want_said = wanted, [text for text in record.info.task.outputs if text]
 
 
 def _run(record: _Record) -> Run:
     info = record.info or _Info()
-    success = None if record.reward is None else abs(record.reward - 1) <= 1e-6
+    success = full_marks(record.reward)
     run = Run(str(record.task_id), record.trial, success, _turns(record.traj))
     if not success and (not record.traj or info.error or info.reward_info is None):
         run.status, run.result = "failed", as_text(info.error)
@@ -92,33 +115,23 @@ def _run(record: _Record) -> Run:
 
 
 def _turns(messages: list[_Message]) -> list[Turn]:
-    turns: list[Turn] = []
-    said: list[str] = []
+    chat = Chat()
     for number, message in enumerate(messages, 1):
-        text = _text(message.content)
+        text = text_of(message.content)
         if message.role == "assistant":
             asked = message.tool_calls or ()
-            calls = [ToolCall(c.function.name, as_text(c.function.arguments), c.id) for c in asked]
-            turns.append(Turn("\n".join(said) or None, text or None, calls))
-            said = []
+            chat.model(text, [ToolCall(c.function.name, as_text(c.function.arguments), c.id) for c in asked])
         elif message.role == "tool":
-            # Only in the last turn: models use an id again in later ones.
-            waiting = [call for call in (turns[-1].calls if turns else ()) if not call.executed]
-            call = next((call for call in waiting if message.tool_call_id in (None, call.id)), None)
-            if call is None:
+            if not chat.result(message.tool_call_id, text, text.startswith(_FAILED)):
                 raise ValueError(f"message {number} is the result of a call that the model did not ask for")
-            _answer(call, text)
         elif message.role == "user":
-            if turns and text.startswith(_TEXT_RESULT) and (call := _text_action(turns[-1])):
-                turns[-1].calls.append(call)
-                _answer(call, text.removeprefix(_TEXT_RESULT))
+            if chat.turns and text.startswith(_TEXT_RESULT) and (call := _text_action(chat.turns[-1])):
+                chat.turns[-1].calls.append(call)
+                result = text.removeprefix(_TEXT_RESULT)
+                chat.result(None, result, result.startswith(_FAILED))
             else:
-                said.append(text)
-    return turns
-
-
-def _answer(call: ToolCall, result: str) -> None:
-    call.executed, call.result, call.error = True, result, result.startswith(_FAILED)
+                chat.user(text)
+    return chat.turns
 
 
 def _text_action(turn: Turn) -> ToolCall | None:
@@ -126,9 +139,3 @@ def _text_action(turn: Turn) -> ToolCall | None:
     if turn.calls or not isinstance(action, dict) or action.get("name", _RESPOND) == _RESPOND:
         return None
     return ToolCall(str(action["name"]), as_text(action.get("arguments")))
-
-
-def _text(content: Any) -> str:
-    if isinstance(content, list) and all(isinstance(part, dict) and "text" in part for part in content):
-        return "\n".join(str(part["text"]) for part in content)
-    return as_text(content) or ""

@@ -133,7 +133,7 @@ def test_crashed_cut_off_and_unjudged_runs_are_failures(imported):
     got = {case: (task["status"], task["outcome"]) for case, task in tasks.items()}
     assert got == {"10": ("failed", "failure"), "2": ("unknown", "failure"), "3": ("failed", "failure")}
     assert tasks["10"]["result"] == "rate limit"
-    assert suite["cases"][2] == {"id": "10", "want_status": "done"}
+    assert suite["cases"][2] == {"id": "10", "want_status": "done", "unchecked": ["calls", "cost", "latency"]}
 
 
 def test_ids_repeat_only_for_the_same_import(imported):
