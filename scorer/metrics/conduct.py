@@ -1,0 +1,88 @@
+"""The metrics that need no reference. The service takes them of every task, so they make one pass.
+
+A step is one call, in any state. A call is well formed if its arguments are a JSON object, or if the tool
+took them without an error. It is redundant if an earlier call with the same tool and arguments succeeded,
+unless their results are known to differ. A failed call is recovered if a later call to its tool succeeds.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from spangate.collector.calls import Call
+from spangate.collector.values import comparable
+from spangate.scorer.metrics.measure import Measure, Measures
+from spangate.scorer.policy import matches
+
+TAKEOVER_TOOLS = ["*to_human*", "*to_a_human*", "*human_handoff*", "*human_agent*", "escalate*", "call_user"]
+
+
+class Conduct(NamedTuple):
+    steps: int
+    well_formed: int
+    malformed: int  # the arguments of the remaining steps were not recorded
+    redundant: int
+    errors: int
+    recovered: int
+    takeover: bool
+
+    def measures(self) -> Measures:
+        return {
+            "steps": Measure(self.steps, 1),
+            "redundant_calls": Measure(self.redundant, self.well_formed),
+            "error_recovery": Measure(self.recovered, self.errors),
+            "well_formed_calls": Measure(self.well_formed, self.well_formed + self.malformed),
+            "human_takeover": Measure(self.takeover, 1),
+        }
+
+
+def takeover_test(globs: list[str]) -> Callable[[str], bool]:
+    """Whether a tool hands the task to a person. Keep it: it remembers the tools that it has met."""
+    return lru_cache(maxsize=4096)(lambda tool: matches(tool, globs))
+
+
+def conduct(calls: Sequence[Call], hands_over: Callable[[str], bool]) -> Conduct:
+    well_formed = malformed = errors = recovered = 0
+    takeover = False
+    failing: dict[str, int] = {}
+    tools = set()
+    for call in calls:
+        tools.add(call.tool)
+        if _is_well_formed(call):
+            well_formed += 1
+        elif _is_malformed(call):
+            malformed += 1
+        if call.outcome == "ok":
+            recovered += failing.pop(call.tool, 0)
+            takeover = takeover or hands_over(call.tool)
+        elif call.outcome == "error":
+            errors += 1
+            failing[call.tool] = failing.get(call.tool, 0) + 1
+    redundant = _redundant(calls) if len(tools) < len(calls) else 0
+    return Conduct(len(calls), well_formed, malformed, redundant, errors, recovered, takeover)
+
+
+def _is_well_formed(call: Call) -> bool:
+    return type(call.args) is dict or (call.args is not None and call.outcome == "ok")
+
+
+def _is_malformed(call: Call) -> bool:
+    if call.outcome == "ok":
+        return False  # the tool could read what we cannot, so it was cut off on its way here
+    if call.args is not None or call.source.args is not None:
+        return True
+    index = call.anchors[0].partition("#")[2] if call.state == "proposed" else ""
+    return index.isdigit() and call.source.proposals[int(index)].args is not None
+
+
+def _redundant(calls: Sequence[Call]) -> int:
+    count = 0
+    results: dict[Hashable, str | None] = {}  # of the latest such call that succeeded
+    for call in calls:
+        if _is_well_formed(call):
+            key = call.tool, comparable(call.args)
+            if key in results:
+                count += call.result is None or results[key] in (None, call.result)
+            if call.outcome == "ok":
+                results[key] = call.result
+    return count

@@ -1,0 +1,72 @@
+"""A task's calls against its case's. Which calls and arguments count is for the case's `match` to say."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rapidfuzz.distance import LCSseq
+
+from spangate.collector.trajectory import Trajectory
+from spangate.scorer.arguments import arguments_of
+from spangate.scorer.case_calls import Values, compared_calls, compared_values, wanted_calls
+from spangate.scorer.metrics.measure import Measure, Measures, of_task
+from spangate.scorer.suite import Case
+
+
+class Step(NamedTuple):
+    tool: str
+    parameters: dict[str | int, Values] | None  # each with all that is nested in it; None if not recorded
+
+
+def against_case(task: Trajectory, case: Case) -> Measures:
+    if case.want_calls is None:
+        return {}
+    wanted = [
+        step(call.name, compared_values(call.name, call.args, case.match)) for call in wanted_calls(case)
+    ]
+    tools, made = {want.tool for want in wanted}, []
+    for _, call in compared_calls(task, case.match):
+        tool = next((name for name, _ in [(call.tool, None), *call.others] if name in tools), call.tool)
+        known = call.args is not None and tool in tools
+        made.append(step(tool, compared_values(tool, arguments_of(call), case.match) if known else None))
+    return against_reference(made, wanted)
+
+
+def step(tool: str, values: Values | None) -> Step:
+    if values is None:
+        return Step(tool, None)
+    parameters: dict[str | int, Values] = {}
+    for place, text in values.items():
+        if place:
+            parameters.setdefault(place[0], {})[place] = text
+    return Step(tool, parameters)
+
+
+def against_reference(made: Sequence[Step], wanted: Sequence[Step]) -> Measures:
+    got, want = [s.tool for s in made], [s.tool for s in wanted]
+    shared, longer = (Counter(got) & Counter(want)).total(), max(len(got), len(want))
+    return {
+        "tool_selection_accuracy": of_task(shared, longer),
+        "parameter_accuracy": of_task(*_parameters(made, wanted)),
+        "tool_sequence_accuracy": of_task(LCSseq.similarity(got, want), longer),
+        "missing_calls": Measure(len(want) - shared, 1),
+        "extra_calls": Measure(len(got) - shared, 1),
+    }
+
+
+def _parameters(made: Sequence[Step], wanted: Sequence[Step]) -> tuple[int, int]:
+    """How many are right, and how many either side gave. The most alike calls to a tool are paired."""
+    options = []
+    for i, (tool, want) in enumerate(wanted):
+        for j, (other, got) in enumerate(made):
+            if tool == other and want is not None and got is not None:
+                right, given = sum(got.get(name) == value for name, value in want.items()), len(want | got)
+                options.append((-(right / given if given else 1), i, j, right, given))
+    free_wanted, free_made = set(range(len(wanted))), set(range(len(made)))
+    all_right = all_given = 0
+    for _, i, j, right, given in sorted(options):
+        if i in free_wanted and j in free_made:
+            free_wanted.remove(i)
+            free_made.remove(j)
+            all_right, all_given = all_right + right, all_given + given
+    return all_right, all_given
