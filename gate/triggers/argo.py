@@ -1,11 +1,12 @@
 """Aborting an Argo Rollout through the Kubernetes API, if it is still on the halted version."""
 
 import os
+import re
 import ssl
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, model_validator
 
 from spangate.gate.halt_event import HaltEvent
 from spangate.gate.triggers.base import Notice, Outcome, Trigger, Undelivered
@@ -25,7 +26,14 @@ _HINTS = {
     404: "there is no such Rollout",
 }
 
-ObjectName = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
+
+def _object_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?", name):
+        raise ValueError("is not a Kubernetes name, which has only a-z and 0-9, with - or . between them")
+    return name
+
+
+ObjectName = Annotated[str, AfterValidator(_object_name)]
 
 
 class ArgoAbort(Trigger):

@@ -28,7 +28,7 @@ async def connection(**options: Any) -> AsyncIterator["httpx.AsyncClient"]:
 def _explain(error: BaseException) -> str:
     """By type alone: an error's own text may quote the URL, a header or the answer."""
     while cause := error.__cause__ or error.__context__:
-        error = cause
+        error = cause.exceptions[0] if isinstance(cause, ExceptionGroup) else cause  # one for each address
     if isinstance(error, ssl.SSLCertVerificationError):
         return "the server's certificate is not trusted, or is for another name"
     return f"no answer: {type(error).__name__}"

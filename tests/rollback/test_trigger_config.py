@@ -32,7 +32,7 @@ def written(tmp_path, settings):
         (f"{HOOK}, secret_env: A, agents: []", "mine.agents"),
         (ABORT, "needs agents"),
         (f"{ABORT}, agents: payments, server: 'http://127.0.0.1:1', token_file: t", "https://"),
-        (f"{ABORT}/status, agents: payments", "mine.rollout"),
+        (f"{ABORT}/status, agents: payments", "mine.rollout: is not a Kubernetes name"),
     ],
 )
 def test_a_mistake_is_named_with_its_line_and_without_the_value(tmp_path, settings, cause):
