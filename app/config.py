@@ -8,7 +8,8 @@ from spangate.access import Token
 from spangate.config_file import load_model
 from spangate.gate.triggers.kinds import Triggers
 from spangate.gate.triggers.settings import Url
-from spangate.scorer.fields import Duration, Name, Section
+from spangate.scorer.fields import Duration, Name, Names, Section
+from spangate.scorer.metrics.conduct import TAKEOVER_TOOLS
 from spangate.scorer.policy import Policy
 from spangate.web.trace_link import TraceUrl
 
@@ -23,6 +24,7 @@ class Config(Policy):
     tls: Tls | None = None
     triggers: Triggers = {}
     retention: Duration = 15 * 86400.0
+    takeover_tools: Names = TAKEOVER_TOOLS
     public_url: Url | None = None  # where people reach this service, for links; no slash at its end
     trace_url: TraceUrl | None = None
 
