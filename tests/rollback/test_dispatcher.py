@@ -1,12 +1,17 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
 import pytest
 
 from spangate import dispatcher
 from spangate.gate.triggers.webhook import Webhook
 from spangate.rollouts.announce import announce
 from spangate.rollouts.gate import Question
+from spangate.service import Service
 from spangate.store import history, outbox
+from spangate.store.postgres import PostgresDatabase
 from spangate.store.samples import Source
-from support.build import AGENT, Trace
+from support.build import AGENT, Trace, config
 from support.service import Served
 from support.waiting import wait_for
 from support.webhooks import Receiver
@@ -81,6 +86,30 @@ def test_a_claimed_row_is_left_alone_until_its_lease_runs_out(idle_service, rece
     receiver.status = 500
     assert service.dispatcher.attempt("hook")
     assert not database.write(lambda db: outbox.postpone(db, stalled, 0, "too late"))
+
+
+@pytest.mark.usefixtures("secret")
+def test_workers_that_share_a_store_fire_each_halt_once(postgres, with_triggers, receiver):
+    url, settings = postgres.database(), config(with_triggers(hook=hook(receiver)))
+    versions = [f"v{number}" for number in range(16)]
+
+    def drain(worker):
+        while worker.dispatcher.attempt("hook"):
+            pass
+
+    with ExitStack() as stack, ThreadPoolExecutor(4) as pool:
+        first, *others = (
+            Service(settings, stack.enter_context(closing(PostgresDatabase(url))), clock=lambda: 1e9)
+            for _ in range(4)
+        )
+        for version in versions:
+            halted(first, version)
+        with first.database.transaction() as db:  # a claim that is not yet committed
+            outbox.claim(db, first.clock(), "hook", dispatcher.LEASE)
+            assert others[0].dispatcher.attempt("hook")
+        list(pool.map(drain, [first, *others]))
+        assert pending(first) == 1
+    assert sorted(request.json()["data"]["version"] for request in receiver.requests) == sorted(versions[1:])
 
 
 def test_a_halt_that_a_receiver_refuses_does_not_block_the_next(idle_service, receiver):
