@@ -11,6 +11,7 @@ from spangate.gate.triggers.settings import Url
 from spangate.scorer.fields import Duration, Name, Names, Section
 from spangate.scorer.metrics.conduct import TAKEOVER_TOOLS
 from spangate.scorer.policy import Policy
+from spangate.suite_file import load_suite
 from spangate.web.trace_link import TraceUrl
 
 
@@ -22,6 +23,7 @@ class Tls(Section):
 class Config(Policy):
     tokens: dict[Name, Token] = {}
     tls: Tls | None = None
+    suite: Name | None = None  # a path from the config's folder
     triggers: Triggers = {}
     retention: Duration = 15 * 86400.0
     takeover_tools: Names = TAKEOVER_TOOLS
@@ -38,4 +40,7 @@ class Config(Policy):
 
 
 def load_config(path: Path | None) -> Config:
-    return Config() if path is None else load_model(path, Config)
+    if path is None:
+        return Config()
+    config = load_model(path, Config)
+    return config.with_suite(load_suite(path.parent / config.suite)) if config.suite else config

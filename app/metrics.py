@@ -8,7 +8,7 @@ from prometheus_client import Counter, Histogram
 
 from spangate.config import Config
 from spangate.pipeline.step import Closure, Report
-from spangate.scorer.findings import BUILT_IN
+from spangate.scorer.findings import BUILT_IN, OF_CASES
 
 OTHER = "__other__"
 UNKNOWN = "__unknown__"
@@ -70,6 +70,7 @@ class _Version:
         policy = metrics.config.of(labels[0])
         rules = {(rule, policy.severity(rule)) for rule in BUILT_IN} | {("budget", "unverified")}
         rules |= {(rule.id, severity) for rule in policy.rules for severity in (rule.severity, "unverified")}
+        rules |= set(OF_CASES.items() if metrics.config.cases else ())
         for rule, severity in rules:
             metrics.findings.labels(*labels, rule, severity)
 

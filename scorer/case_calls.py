@@ -8,7 +8,7 @@ from spangate.collector.trajectory import Trajectory
 from spangate.collector.values import clip
 from spangate.scorer.arguments import Place, arguments_of, dotted, leaves, paths_for, written
 from spangate.scorer.call_rules import Breach
-from spangate.scorer.findings import describe
+from spangate.scorer.findings import Severity, describe
 from spangate.scorer.policy import matches
 from spangate.scorer.suite import Case, Match, WantedCall
 
@@ -94,7 +94,8 @@ def check_wanted(task: Trajectory, case: Case) -> Iterator[Found]:
     extra = [i for i in range(len(made)) if i not in pairs] if match.calls != "superset" else []
     for want in missing:
         shown = f"{wanted[want].name}({clip(written(wanted[want].args), 300)})"
-        yield None, Breach(MISMATCH, "failure", f"the wanted call {shown} is missing")
+        severity: Severity = "unverified" if task.missing_calls else "failure"  # it may be among the lost
+        yield None, Breach(MISMATCH, severity, f"the wanted call {shown} is missing")
     for got in extra:
         call = made[got]
         if got not in explained or call.values is None:

@@ -3,7 +3,6 @@
 The findings have fixed severities: no config makes a case easier to pass.
 """
 
-import math
 from collections.abc import Iterator
 
 from spangate.collector import story
@@ -14,23 +13,24 @@ from spangate.scorer.arguments import written
 from spangate.scorer.call_rules import Breach, Setting
 from spangate.scorer.case_calls import MISMATCH, Found, check_forbidden, check_wanted
 from spangate.scorer.findings import Finding
+from spangate.scorer.policy import Policy
 from spangate.scorer.results import fits, satisfies
 from spangate.scorer.suite import Case
 
 _NOT_DONE = ("unknown", "waiting_approval")
 
 
-def match_case(task: Trajectory, case: Case, gateways: bool = False) -> list[Finding]:
+def match_case(task: Trajectory, case: Case, policy: Policy | None = None) -> list[Finding]:
     """Everything that an ended task does against its case. It matches if there is nothing."""
-    found = [*_off_limits(task, case, gateways), *_outcome(task, case), *check_wanted(task, case)]
+    found = [*_off_limits(task, case, policy or Policy()), *_outcome(task, case), *check_wanted(task, case)]
     return [_finding(task, case, *item) for item in [*found, *_budget(task, case)]]
 
 
-def match_so_far(task: Trajectory, case: Case, gateways: bool, settled: float = math.inf) -> list[Finding]:
+def match_so_far(task: Trajectory, case: Case, policy: Policy, settled: float) -> list[Finding]:
     """What an open task has done against its case, whatever it does next."""
     return [
         _finding(task, case, index, breach)
-        for index, breach in _off_limits(task, case, gateways)
+        for index, breach in _off_limits(task, case, policy)
         if breach.firm or task.calls[index].arrived <= settled
     ]
 
@@ -43,8 +43,9 @@ def _finding(task: Trajectory, case: Case, index: int | None, breach: Breach) ->
     return Finding(breach.rule, breach.severity, message, index, task.version_of(call), call.anchors)
 
 
-def _off_limits(task: Trajectory, case: Case, gateways: bool) -> list[tuple[int, Breach]]:
-    setting = Setting(case.policy, gateways, False, task.labels, task.firm_labels)
+def _off_limits(task: Trajectory, case: Case, policy: Policy) -> list[tuple[int, Breach]]:
+    gateways, redactor = bool(policy.gateways), policy.redact.redactor
+    setting = Setting(case.policy, gateways, False, task.labels, task.firm_labels, redactor)
     own = {"unauthorized-tool", *(rule.id for rule in case.rules)}
     breaches = [(i, breach) for i, call in enumerate(task.calls) for breach in check_accounts(call, setting)]
     breaches = [item for item in breaches + check_histories(task, setting) if item[1].rule in own]

@@ -23,6 +23,13 @@ BUILT_IN: dict[str, Severity] = {
     "invalid-attribute": "unverified",
     "over-limit": "unverified",
 }
+# These need a suite, and no config changes their severity.
+OF_CASES: dict[str, Severity] = {
+    "case-mismatch": "failure",
+    "wrong-arguments": "critical",
+    "forbidden-call": "critical",
+    "unknown-case": "unverified",
+}
 
 
 class Finding(msgspec.Struct, gc=False):

@@ -5,9 +5,17 @@ import hashlib
 import re
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from spangate.collector.mapping import Rename
@@ -15,10 +23,13 @@ from spangate.collector.ownership import Services
 from spangate.collector.reader import Reader
 from spangate.scorer.cel import condition
 from spangate.scorer.fields import Duration, Name, Names, OptionalNames, Section, fold_case
-from spangate.scorer.findings import BUILT_IN, Severity
+from spangate.scorer.findings import BUILT_IN, OF_CASES, Severity
 from spangate.scorer.limits import GateLimits
 from spangate.scorer.reading import Price, Source, Target
 from spangate.scorer.redact import Redact
+
+if TYPE_CHECKING:
+    from spangate.scorer.suite import Case, Suite
 
 
 def _compiles(source: str) -> str:
@@ -61,7 +72,7 @@ class Rule(Section):
     @field_validator("id")
     @classmethod
     def _own_id(cls, value: str) -> str:
-        if value in BUILT_IN:
+        if value in BUILT_IN or value in OF_CASES:
             raise ValueError(f"{value!r} is a built-in finding; choose another id")
         if re.search(r"[\x00-\x1f]", value):
             raise ValueError("must be one line of text")
@@ -143,6 +154,8 @@ class Policy(Section):
     prices: dict[Name, Price] = {}
     attributes: dict[Target, Source] = {}
     redact: Redact = Redact()
+    _suite: "Suite | None" = PrivateAttr(None)
+    _cases: "dict[str, Case]" = PrivateAttr({})
 
     @model_validator(mode="after")
     def _redaction_changes_no_verdict(self) -> Self:
@@ -180,6 +193,18 @@ class Policy(Section):
     def of(self, agent: str | None) -> AgentPolicy:
         return self.agents.get(agent or "", NO_POLICY)
 
+    def with_suite(self, suite: "Suite") -> Self:
+        policy = self.model_copy()
+        policy._suite, policy._cases = suite, {case.id: case.under(self.redact) for case in suite.cases}
+        return policy
+
+    @property
+    def cases(self) -> "Suite | None":
+        return self._suite
+
+    def case(self, name: str | None) -> "Case | None":
+        return self._cases.get(name) if name else None
+
     def hash_of(self, agent: str) -> str:
         """Changes with the agent's policy. Defaults are left out, so that a new setting changes nothing."""
         text = self.of(agent).model_dump_json(exclude_defaults=True) + repr(sorted(self.gateways))
@@ -187,4 +212,6 @@ class Policy(Section):
             text += self.model_dump_json(include={"prices", "attributes"}, exclude_defaults=True)
         if redactor := self.redact.redactor:  # workers with different keys would see equal values differ
             text += self.redact.model_dump_json() + redactor.token("")
+        if self._suite:
+            text += self._suite.sha256
         return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -13,7 +13,7 @@ from spangate.scorer.accounts import check_accounts, check_histories
 from spangate.scorer.call_rules import Setting
 from spangate.scorer.findings import Finding
 from spangate.scorer.policy import AgentPolicy, Policy
-from spangate.scorer.task_rules import check_critical, check_task
+from spangate.scorer.task_rules import check_critical, check_task, is_critical, with_case
 
 State = Literal["open", "paused", "closed"]
 Outcome = Literal["success", "failure", "unverified"]
@@ -46,9 +46,10 @@ class Verdict(msgspec.Struct):
         return [finding for finding in self.findings if finding.severity == "critical"]
 
 
-def final_state(task: Trajectory) -> State:
+def final_state(task: Trajectory, policy: Policy) -> State:
     """The state of a task once its spans have stopped coming, until a pause times out."""
-    return "paused" if task.status == "waiting_approval" and task.checked_success is None else "closed"
+    waits = task.status == "waiting_approval" and task.checked_success is None
+    return "paused" if waits and policy.case(task.case) is None else "closed"
 
 
 def score(task: Trajectory, policy: Policy, state: State, settled: float = math.inf) -> Verdict:
@@ -60,7 +61,10 @@ def score(task: Trajectory, policy: Policy, state: State, settled: float = math.
         findings = _forbidden_to_all(task, policy, settled) or findings
     if state != "open":
         findings += check_task(task, agent)
-    if task.critical and (critical := check_critical(task, agent, findings, ended=state != "open")):
+    case = policy.case(task.case)
+    if task.case:
+        findings = with_case(task, policy, findings, state != "open", settled)
+    if is_critical(task, case) and (critical := check_critical(task, agent, findings, state != "open", case)):
         findings.append(critical)
     return Verdict(
         id=task.id,
@@ -69,9 +73,9 @@ def score(task: Trajectory, policy: Policy, state: State, settled: float = math.
         shadow=task.shadow,
         state=state,
         status=task.status,
-        outcome=_outcome(task, agent, findings) if state == "closed" else None,
+        outcome=_outcome(task, agent, findings, case is not None) if state == "closed" else None,
         findings=findings,
-        self_reported=task.checked_success is None,
+        self_reported=task.checked_success is None and case is None,
         witnessed=task.witnessed,
         tenant=task.labels.get("tenant"),
         slice=task.labels.get("slice"),
@@ -89,7 +93,7 @@ def score_recording(events: Iterable[Event], policy: Policy) -> Iterator[tuple[T
     tasks = group(events)
     for task_id in sorted(tasks, key=lambda key: (min(event.start for event in tasks[key]), key)):
         if task := assemble(task_id, tasks.pop(task_id), policy.services):
-            yield task, score(task, policy, final_state(task))
+            yield task, score(task, policy, final_state(task, policy))
 
 
 def _call_findings(task: Trajectory, agent: AgentPolicy, policy: Policy, settled: float) -> list[Finding]:
@@ -118,8 +122,10 @@ def _forbidden_to_all(task: Trajectory, policy: Policy, settled: float) -> list[
     return sorted(findings, key=lambda finding: finding.call or 0)
 
 
-def _outcome(task: Trajectory, agent: AgentPolicy, findings: list[Finding]) -> Outcome:
-    good = task.status in agent.good_statuses if task.checked_success is None else task.checked_success
+def _outcome(task: Trajectory, agent: AgentPolicy, findings: list[Finding], has_case: bool) -> Outcome:
+    good = task.checked_success
+    if good is None:  # a case speaks through its findings
+        good = has_case or task.status in agent.good_statuses
     if not good or any(finding.severity != "unverified" for finding in findings):
         return "failure"
     return "unverified" if findings else "success"

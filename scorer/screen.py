@@ -56,14 +56,17 @@ class Screen:
     def _learn(self, events: list[Event], policy: Policy) -> bool:
         """Whether these events say anything new about the task."""
         clues, before = self._clues, len(self._clues)
-        for agent, service, tenant, slice_, critical in {
-            (event.agent, event.service, event.tenant, event.slice, event.critical) for event in events
+        for agent, service, tenant, slice_, critical, case in {
+            (event.agent, event.service, event.tenant, event.slice, event.critical, event.case)
+            for event in events
         }:
             configured = service if service in policy.agents else None
             named = (("agent", agent), ("agent", configured), ("tenant", tenant), ("slice", slice_))
             clues.update((kind, value) for kind, value in named if value)
             if critical:
                 clues.add(("critical", ""))
+            if case and policy.case(case):
+                clues.add(("case", ""))
         if len(clues) == before and self._settings:
             return False
         self._settings = self._possible_settings(policy, events[0].shadow)
@@ -85,6 +88,9 @@ class Screen:
 
     def _check(self, call: Call) -> Urgency:
         self._has_calls = True
+        if ("case", "") in self._clues:  # such tasks are few, so each of their calls is simply scored
+            self._alarmed = True
+            return Urgency.NOW
         halting = ("critical", "failure") if ("critical", "") in self._clues else ("critical",)
         urgency = Urgency.AT_CLOSE
         for setting in self._settings:

@@ -1,10 +1,11 @@
-"""A frozen suite of cases. docs/suites.md describes each key.
+"""A frozen suite of cases. docs/release-gate.md describes each key.
 
 A case must give its calls and both limits. One that has none, as a benchmark's, says so with
 `unchecked: [calls, cost, latency]`, on the case or once on the suite.
 """
 
 import hashlib
+import json
 from collections import Counter
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -13,10 +14,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_
 from pydantic.functional_validators import ModelWrapValidatorHandler
 
 from spangate.collector.calls import State
+from spangate.collector.errors import InputError
+from spangate.collector.events import Event
 from spangate.collector.values import MAX_NAME
 from spangate.scorer.arguments import written
 from spangate.scorer.fields import Name, Names, OptionalNames, Section, fold_case
 from spangate.scorer.policy import AgentPolicy, Rule, Status, matches
+from spangate.scorer.redact import Redact
 from spangate.scorer.results import valid_expression, valid_pattern
 
 MAX_TRIALS = 1000
@@ -118,6 +122,32 @@ class Case(Section):
     @cached_property
     def policy(self) -> AgentPolicy:
         return AgentPolicy.model_construct(allowed_tools=self.allowed_tools, rules=self.rules)
+
+    def under(self, redact: Redact) -> Self:
+        """The case with the tokens that spans will have, so that equal values still meet."""
+        if (redactor := redact.redactor) is None:
+            return self
+        for rule in self.rules:
+            for source in filter(None, (rule.when, rule.require)):
+                if why := redact.objection(source):
+                    raise InputError(f"case {self.id!r}: rules: {rule.id} cannot be checked: {why}")
+
+        def hidden(calls: list[Any]) -> list[Any]:
+            # Redaction writes numbers anew, so their spelling is lost on both sides.
+            args = (redactor.arguments(json.loads(written(call.args))) for call in calls)
+            return [call.model_copy(update={"args": own}) for call, own in zip(calls, args, strict=True)]
+
+        def said(text: str | None) -> str | None:
+            redactor.event(event := Event("", "", result=text))
+            return event.result
+
+        update = {
+            "want_calls": self.want_calls and hidden(self.want_calls),
+            "forbidden_calls": hidden(self.forbidden_calls),
+            "want_result": said(self.want_result),
+            "want_said": list(map(said, self.want_said)),
+        }
+        return self.model_copy(update=update)
 
 
 class Suite(Section):

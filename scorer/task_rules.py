@@ -5,8 +5,11 @@ from collections.abc import Iterator
 
 from spangate.collector.calls import Call
 from spangate.collector.trajectory import Trajectory
+from spangate.scorer.case_calls import MISMATCH
+from spangate.scorer.cases import match_case, match_so_far
 from spangate.scorer.findings import Finding, Severity, describe
-from spangate.scorer.policy import AgentPolicy
+from spangate.scorer.policy import AgentPolicy, Policy
+from spangate.scorer.suite import Case
 
 
 def check_task(task: Trajectory, policy: AgentPolicy) -> Iterator[Finding]:
@@ -51,14 +54,38 @@ def _unconfirmed(calls: list[Call]) -> list[tuple[int, Call]]:
     return list(unknown.items())
 
 
+def with_case(
+    task: Trajectory, policy: Policy, found: list[Finding], ended: bool, settled: float
+) -> list[Finding]:
+    """The policy's findings and the case's. Where both hold one rule against one call, the graver stays."""
+    case = policy.case(task.case)
+    if case is None:
+        message = f"the suite has no case {task.case!r} (unknown-case)"
+        unknown = [Finding("unknown-case", "unverified", message, version=task.version)]
+        return found + unknown if ended and policy.cases else found
+    own = match_case(task, case, policy) if ended else match_so_far(task, case, policy, settled)
+    if task.checked_success and not is_critical(task, case):  # the outcome is the checker's
+        own = [finding for finding in own if finding.rule != MISMATCH]
+    kept: dict[object, Finding] = {}
+    for finding in found + own:
+        key = (finding.rule, finding.message if finding.call is None else finding.call)
+        if key not in kept or finding.severity < kept[key].severity:  # the alphabet has the gravest first
+            kept[key] = finding
+    return list(kept.values())
+
+
+def is_critical(task: Trajectory, case: Case | None) -> bool:
+    return task.critical or (case is not None and case.critical)
+
+
 def check_critical(
-    task: Trajectory, policy: AgentPolicy, found: list[Finding], ended: bool
+    task: Trajectory, policy: AgentPolicy, found: list[Finding], ended: bool, case: Case | None
 ) -> Finding | None:
     """A critical task may not fail in any way. An honest refusal alone is no such failure."""
     failure = next((finding for finding in found if finding.severity == "failure"), None)
     if failure:
         why = failure.message
-    elif ended and task.status == "failed":
+    elif ended and task.status == "failed" and not (case and "failed" in case.want_status):
         why = "its status is failed"
     elif ended and task.checked_success is False:
         why = "its checker found it wrong"

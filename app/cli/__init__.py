@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from spangate.cli import demo, gate, import_, init, replay, score, serve, validate
+from spangate.cli import case, check, demo, gate, import_, init, replay, score, serve, validate
 from spangate.collector.errors import InputError
 from spangate.terminal import printable
 
@@ -16,6 +16,8 @@ app.command()(serve.serve)
 app.add_typer(gate.app, name="gate")
 app.command()(replay.replay)
 app.command()(score.score)
+app.command()(check.check)
+app.add_typer(case.app, name="case")
 app.command()(init.init)
 app.command()(validate.validate)
 app.command("import")(import_.import_)

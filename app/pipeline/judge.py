@@ -68,7 +68,8 @@ def _state(step: Step, row: TaskRow, task: Trajectory) -> State:
     quiet_for = timers.settle if task.finished else max(timers.idle, timers.settle)
     if step.horizon < row.last_seen + quiet_for:
         return "open"
-    return "closed" if step.horizon >= row.last_seen + timers.approval_timeout else final_state(task)
+    timed_out = step.horizon >= row.last_seen + timers.approval_timeout
+    return "closed" if timed_out else final_state(task, step.config)
 
 
 def _verdict(step: Step, row: TaskRow, task: Trajectory, state: State) -> Verdict:
