@@ -55,7 +55,7 @@ class Service:
         self._writer = Writer(self._engine, clock, self._chores)
         self.inlet = Inlet(database, self._writer, self.metrics, config, clock)
         self.receiver = Receiver(self)
-        self.gate = Gate(database, lambda: self.config, clock, self._tell_halts)
+        self.gate = Gate(database, lambda: self.config, clock, self._tell_halts, lambda: self._writer.problem)
         self.dispatcher = Dispatcher(database, lambda: self.config, clock, self.metrics.registry)
         instance = None if database.shared else database.worker_id
         self.consumer = Consumer(kafka, self.inlet, instance, clock) if kafka else None

@@ -59,13 +59,13 @@ class Writer:
                 self._store(jobs)
                 self._keep_time(received_to)
             except Exception as error:
-                for job in jobs:
-                    if not job.done.done():
-                        job.done.set_exception(StoreError(str(error)))
                 problem = f"the store cannot be written: {error}"
                 if problem != self.problem:
                     log.error("%s; retrying", problem, exc_info=not isinstance(error, StoreError))
                 self.problem = problem
+                for job in jobs:
+                    if not job.done.done():
+                        job.done.set_exception(StoreError(str(error)))
                 self._hold_timers()
                 stop.wait(0.2)
 

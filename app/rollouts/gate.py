@@ -35,7 +35,10 @@ class Gate:
         config: Callable[[], Config],
         clock: Callable[[], float],
         tell: Callable[[list[HaltEvent]], None],
+        trouble: Callable[[], str | None] = lambda: None,
     ) -> None:
+        """`trouble` says why this worker cannot store spans, which a store that takes no writes cannot."""
+        self._trouble = trouble
         self._database = database
         self._config = config
         self._clock = clock
@@ -53,12 +56,12 @@ class Gate:
                 self._change(question.source.agent, lambda db, now: _watch(db, config, now, question))
             except StoreError:
                 break  # a halt can still be read, and anything else is a wait
-        return answer
+        return self._unless_in_trouble(answer)
 
     def glance(self, question: Question) -> dict[str, Any]:
         """The answer as far as it is known, without starting to watch anything."""
         with self._database.read() as db:
-            return _answer(db, self._config(), self._clock(), question)[0]
+            return self._unless_in_trouble(_answer(db, self._config(), self._clock(), question)[0])
 
     def start(self, question: Question, by: str, reason: str) -> None:
         """Open a new rollout. A halt of the version stays."""
@@ -98,6 +101,12 @@ class Gate:
             return []
 
         self._change(agent, work)
+
+    def _unless_in_trouble(self, answer: dict[str, Any]) -> dict[str, Any]:
+        if answer["decision"] != "halt" and (trouble := self._trouble()):
+            answer["decision"] = "wait"
+            answer["reasons"].append(msgspec.to_builtins(Reason("lag", f"{trouble}; this ends when it can")))
+        return answer
 
     def _change(self, agent: str, work: Callable[[Session, float], list[HaltEvent]]) -> None:
         def locked(db: Session) -> list[HaltEvent]:
