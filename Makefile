@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The editable install is a tree of links, so it is rebuilt when a source folder gains or loses a file.
 FOLDERS := $(shell find app collector scorer gate -type d -not -name __pycache__)
 
-.PHONY: install demo test lint kafka constraints
+.PHONY: install demo test lint kafka bench faults constraints
 
 install: .venv/installed
 
@@ -21,6 +21,12 @@ lint: install
 
 kafka: install
 	PYTHONPATH=tests $(BIN)/python -m support.kafka
+
+bench: install
+	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py $(ONLY)
+
+faults: install
+	PYTHONPATH=tests $(BIN)/python -u -m support.faults $(SEED)
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile -q pyproject.toml --group dev --all-extras --universal --no-header --no-annotate -o constraints.txt

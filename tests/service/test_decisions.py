@@ -33,7 +33,7 @@ def gate(served, *arguments):
         ({}, "promote", None),
         ({"candidate": 0.7}, "halt", "regression"),
         ({"ms": 12_000}, "halt", "latency"),
-        ({"hangs": 0.2}, "halt", "regression"),
+        ({"hangs": 0.2}, "halt", "latency"),
         ({"candidate": 0, "baseline": 0}, "halt", "floor"),
         ({"count": 10}, "wait", "too-few-tasks"),
         ({"cost": None}, "wait", "unverified"),

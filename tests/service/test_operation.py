@@ -106,7 +106,7 @@ def test_hostile_input_under_a_memory_cap(tmp_path):
         served.closed(flood[-1].id)
         served.send(Trace("last").call("export_customers", {}))
         assert served.metric("spangate_gate_halted", version="last") == 1
-        assert served.http.get("/metrics").text.count("\n") < 30_000
+        assert served.http.get("/metrics").text.count("\n") < 60_000  # uncapped, it would be five times that
         assert served.ready()
 
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from spangate.store.migrate import migrate, steps
 from spangate.store.postgres import PostgresDatabase
+from support import faults
 from support.build import Trace, config, events, views
 from support.rig import Clock, Rig
 from support.scenarios import POLICY
@@ -69,3 +70,8 @@ def test_workers_with_different_policies_do_not_promote_until_they_agree(postgre
     second.send(task("v2"))
     first.settle()
     assert (first.answer()["candidate"]["tasks"], "policy-mismatch" in codes(first.answer())) == (1, False)
+
+
+def test_nothing_is_lost_or_counted_twice_while_things_break(broker, postgres, tmp_path):
+    """The run starts servers of its own to break. The fixtures skip it where there can be none."""
+    assert faults.run(tmp_path, count=700, seed=3).startswith("700 tasks equal score")

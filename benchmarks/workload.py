@@ -1,0 +1,81 @@
+"""Gateway traffic with the calls, arguments and results of real τ-bench runs."""
+
+import functools
+import itertools
+import json
+import os
+import random
+import time
+from pathlib import Path
+
+from support.build import Trace, pairs
+from support.paths import ROOT
+
+AGENT = "airline"
+POLICY = Path(__file__).with_name("policy.yaml")
+RUNS = Path(os.environ.get("TAU_BENCH", ROOT.parent / "shared/benchmarks/tau-bench/gpt-4o-airline.json"))
+
+
+@functools.cache
+def runs():
+    """Each run as its user, its reward, and its calls with their results."""
+    if not RUNS.exists():
+        raise SystemExit("set TAU_BENCH to τ-bench's historical_trajectories/gpt-4o-airline.json")
+    found = []
+    for run in json.loads(RUNS.read_text()):
+        calls = [call for message in run["traj"] for call in message.get("tool_calls") or ()]
+        results = [message["content"] for message in run["traj"] if message["role"] == "tool"]
+        found.append((run["info"]["task"]["user_id"], run["reward"], list(zip(calls, results, strict=True))))
+    return found
+
+
+def tasks(count, version="v2"):
+    """Tasks in the runs' own mix, each under ids of its own."""
+    rng = random.Random()
+    for user, reward, calls in itertools.islice(itertools.cycle(runs()), count):
+        trace = Trace(version, AGENT, trace_id=rng.randbytes(16).hex(), tenant=user)
+        for call, result in calls:
+            function, failed = call["function"], result.startswith("Error")
+            details = {"call_id": call["id"], "result": result, "decision": "allow", "error": failed}
+            trace.call(function["name"], function["arguments"], **details)
+        trace.root("done" if reward else "failed", calls=len(calls))
+        yield trace
+
+
+def request(spans):
+    """One OTLP/JSON request, with a resource for each service, as an exporter or the Collector writes it."""
+    services = {}
+    for span in spans:
+        services.setdefault(span["resource"]["service.name"], []).append(span["span"])
+    groups = [
+        {"resource": {"attributes": pairs({"service.name": name})}, "scopeSpans": [{"spans": own}]}
+        for name, own in services.items()
+    ]
+    return json.dumps({"resourceSpans": groups}, separators=(",", ":")).encode()
+
+
+def requests(traces, size):
+    spans = [span for trace in traces for span in trace.spans]
+    return [request(spans[start : start + size]) for start in range(0, len(spans), size)], len(spans)
+
+
+def cpu_seconds(process):
+    """User and system time of all its threads. Linux only."""
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_mb(process, field="VmRSS"):
+    return int(Path(f"/proc/{process.pid}/status").read_text().partition(f"{field}:")[2].split()[0]) / 1024
+
+
+def until_closed(served, count, version="v2"):
+    """Asks seldom, since the answers are paid for from the CPU time that is being measured."""
+    while served.gate(version, agent=AGENT)["candidate"]["tasks"] < count:
+        time.sleep(0.5)
+
+
+def warm_up(served):
+    """So that imports and first-time work are not counted."""
+    served.post(request([span for trace in tasks(200, "warm") for span in trace.spans]))
+    until_closed(served, 200, "warm")
