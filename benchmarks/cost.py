@@ -30,7 +30,10 @@ def bare_loop(broker, topic, count):
                     for group in ExportTraceServiceRequest.FromString(record.value).resource_spans:
                         for scope in group.scope_spans:
                             for span in scope.spans:
-                                _ = {p.key: getattr(v := p.value, v.WhichOneof("value")) for p in span.attributes}
+                                _ = {
+                                    p.key: getattr(v := p.value, v.WhichOneof("value"))
+                                    for p in span.attributes
+                                }
                                 count -= 1
         return time.process_time() - began
 
@@ -50,7 +53,7 @@ def kafka(folder):
             until_closed(served, TASKS)
             ours = cpu_seconds(served.process) - began
         bare = bare_loop(broker, topic, spans)
-    print(f"{spans} spans of {sum(map(len, records)) // spans} bytes, 10 a record, from Kafka to stored verdicts")
+    print(f"{spans} spans of {sum(map(len, records)) // spans} bytes, 10 a record, Kafka to stored verdict")
     compare(spans, ours, "bare fetch and decode", bare)
 
 

@@ -29,8 +29,19 @@ def installed(name, version):
 def agentevals(folder):
     bodies, spans = requests(tasks(TASKS), 512)
     ours, port = over_http(folder, bodies, TASKS), free_port()
-    ports = {"--port": free_port(), "--otlp-http-port": port, "--otlp-grpc-port": free_port(), "--api-grpc-port": 0}
-    command = [installed("agentevals-cli", "0.11.0") / "agentevals", "serve", "--headless", "--host", "127.0.0.1"]
+    ports = {
+        "--port": free_port(),
+        "--otlp-http-port": port,
+        "--otlp-grpc-port": free_port(),
+        "--api-grpc-port": 0,
+    }
+    command = [
+        installed("agentevals-cli", "0.11.0") / "agentevals",
+        "serve",
+        "--headless",
+        "--host",
+        "127.0.0.1",
+    ]
     command += [str(part) for pair in ports.items() for part in pair]
     peer = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
@@ -60,7 +71,9 @@ def invariant(folder):
         spans.write_bytes(b"\n".join(requests(traces, 512)[0]))
         chats.write_text("\n".join(json.dumps(_chat(*runs()[n % len(runs())])) for n in range(size)))
         seconds["ours", size], scored = _timed(spangate, "score", spans, "-c", POLICY, "--json")
-        critical = {t["id"] for t in json_lines(scored) if any(f["severity"] == "critical" for f in t["findings"])}
+        critical = {
+            t["id"] for t in json_lines(scored) if any(f["severity"] == "critical" for f in t["findings"])
+        }
         flagged["ours"] = [number for number, trace in enumerate(traces) if trace.id in critical]
         command = [python, Path(__file__).with_name("invariant_rules.py"), chats]
         options = {"check": True, "capture_output": True, "env": os.environ | {"LOCAL_POLICY": "1"}}

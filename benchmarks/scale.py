@@ -22,7 +22,10 @@ def latency(folder):
     count = 12_000
     bodies, spans = requests(tasks(count), 10)
     first = list(map(to_protobuf, bodies))
-    with running_broker() as broker, Served(folder, POLICY, *reading(broker, topic := broker.topic())) as served:
+    with (
+        running_broker() as broker,
+        Served(folder, POLICY, *reading(broker, topic := broker.topic())) as served,
+    ):
         wait_for(served.ready)
         warm_up(served)
         served.process.send_signal(signal.SIGSTOP)

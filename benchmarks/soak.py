@@ -25,5 +25,8 @@ def soak(folder):
             if second % 60 == 0:
                 store = sum(path.stat().st_size for path in (folder / "data").iterdir()) / 2**20
                 closed = served.gate(agent="airline")["candidate"]["tasks"]
-                print(f"{second // 60:6} {resident_mb(served.process):12.0f} {store:9.0f} {closed:13}", flush=True)
+                print(
+                    f"{second // 60:6} {resident_mb(served.process):12.0f} {store:9.0f} {closed:13}",
+                    flush=True,
+                )
             time.sleep(max(0, began + second - time.monotonic()))

@@ -9,7 +9,9 @@ from peers import agentevals, invariant
 from scale import growth, latency, memory
 from soak import soak
 
-BENCHMARKS = {run.__name__: run for run in (kafka, http, agentevals, invariant, latency, memory, growth, soak)}
+BENCHMARKS = {
+    run.__name__: run for run in (kafka, http, agentevals, invariant, latency, memory, growth, soak)
+}
 
 if __name__ == "__main__":
     names = sys.argv[1:] or list(BENCHMARKS)[:-1]

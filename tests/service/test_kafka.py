@@ -94,7 +94,7 @@ def test_a_partition_far_behind_abandons_nothing_and_invents_no_missing_approval
 def test_every_codec_and_a_transaction(broker, tmp_path):
     topic = broker.topic()
     for codec in ("gzip", "snappy", "lz4", "zstd", None):
-        produce(broker, topic, [forbidden(str(codec)), None], compression_type=codec)
+        produce(broker, topic, [forbidden(str(codec)), b""], compression_type=codec)
 
     producer = open_producer(broker.address, transactional_id=topic, max_block_ms=60_000)
     producer.init_transactions()

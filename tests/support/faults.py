@@ -59,7 +59,10 @@ def records_of(numbers, rng):
 class Fleet:
     def __init__(self, folder, stack, rng):
         self.folder, self.stack, self.rng = folder, stack, rng
-        self.broker, self.postgres = stack.enter_context(running_broker()), stack.enter_context(running_postgres())
+        self.broker, self.postgres = (
+            stack.enter_context(running_broker()),
+            stack.enter_context(running_postgres()),
+        )
         self.topic, self.url = self.broker.topic(), self.postgres.database()
         self.workers, self.started = [], 0
         for _ in range(3):
@@ -72,7 +75,9 @@ class Fleet:
     def add(self):
         self.started += 1
         arguments = ("--database", self.url, *reading(self.broker, self.topic))
-        self.workers.append(self.stack.enter_context(Served(self.folder / f"w{self.started}", POLICY, *arguments)))
+        self.workers.append(
+            self.stack.enter_context(Served(self.folder / f"w{self.started}", POLICY, *arguments))
+        )
 
     def remove(self):
         assert self.workers.pop(self.rng.randrange(len(self.workers))).stop() == 0
@@ -140,7 +145,9 @@ def _check(workers, offline, faults):
         caught_up = all(w.ready() and not w.metric("spangate_consumer_lag_records") for w in workers)
         return caught_up and (first.metric("spangate_consumer_lag_seconds") or 99) < 2
 
-    wait_for(lambda: quiet() and not first.get("/api/v1/tasks", outcome="open", limit=1)["tasks"], 900, "the end")
+    wait_for(
+        lambda: quiet() and not first.get("/api/v1/tasks", outcome="open", limit=1)["tasks"], 900, "the end"
+    )
     stored = first.tasks()
     assert len(stored) == len(want)
     assert {task["id"]: figures(task) for task in stored} == want
@@ -155,7 +162,7 @@ def _check(workers, offline, faults):
     for version in planted:
         assert first.gate(version)["decision"] == "halt"
         assert len(first.get("/api/v1/history/payments-agent", candidate=version)["history"]) == 1
-    return f"{len(want)} tasks equal score, and {len(planted)} planted violations halted, after {len(faults)} faults"
+    return f"{len(want)} tasks equal score, {len(planted)} planted violations halted, {len(faults)} faults"
 
 
 if __name__ == "__main__":
