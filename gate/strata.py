@@ -62,25 +62,24 @@ class Strata(msgspec.Struct):
 
     def extend(self, candidate: bool, position: int, arrived: float) -> Block:
         """The block of the next task in start order."""
-        block = self.blocks[-1] if self.blocks else None
         switched = candidate != self.run_of_candidate
-        if (
-            block is None
-            or (self.run_tasks >= LONG_RUN and arrived - self.run_arrived > PERIOD)
-            # Only whole pairs of runs, so that a batch is never cut off from the one it is compared with.
-            or (
-                switched
-                and block.runs % 2 == 0
-                and min(block.candidate.size, block.baseline.size) >= BLOCK_TASKS
-            )
-        ):
-            block = Block(position, arrived, 0, Side(), Side())
-            self.blocks.append(block)
+        if not self.blocks or self._ends(self.blocks[-1], switched, arrived):
+            self.blocks.append(Block(position, arrived, 0, Side(), Side()))
+        block = self.blocks[-1]
         if switched or not block.runs:
             block.runs += 1
             self.run_of_candidate, self.run_tasks, self.run_arrived = candidate, 0, arrived
         self.run_tasks += 1
         return block
+
+    def _ends(self, block: Block, switched: bool, arrived: float) -> bool:
+        if self.run_tasks >= LONG_RUN and arrived - self.run_arrived > PERIOD:
+            return True
+        if switched:  # only whole pairs of runs, so that a batch stays with the one it is compared with
+            return block.runs % 2 == 0 and min(block.candidate.size, block.baseline.size) >= BLOCK_TASKS
+        # The arms were finely mixed, and now the candidate has all the traffic.
+        was_mixed = block.runs > 2 and block.baseline.size <= LONG_RUN * block.runs
+        return was_mixed and self.run_of_candidate and self.run_tasks >= LONG_RUN
 
     def at(self, position: int, arrived: float) -> Block:
         """The block of a position already passed."""

@@ -13,6 +13,7 @@ from spangate.gate.strata import MAX_BLOCKS, Block, Measure, Side, Strata, compa
 
 MARK_TASKS = 100  # the halting tests start afresh after every so many candidate tasks
 OLDEST_MARK = 1024  # marks ago
+SPARE_PERIODS = 4  # with this many, a whole rollout's proof can do without one
 WHOLE_WEIGHT = 0.9  # the part of a rule's alpha that goes to the whole rollout; the marks share the rest
 
 
@@ -71,9 +72,9 @@ class Window(NamedTuple):
         """The rates for a halting test.
 
         A dip that begins between the baseline's batch and the candidate's looks like a regression in that
-        one period. In a short window it would outweigh the rest, so the proof must stand without it.
+        one period, and can outweigh the rest. So the proof must stand without it.
         """
-        trimmed = self.recent and self.batched
+        trimmed = self.batched and (self.recent or len(self.periods) >= SPARE_PERIODS)
         return compare(without_worst(self.periods, measure) if trimmed else self.periods, measure)
 
 

@@ -76,3 +76,10 @@ def test_batches_hours_apart_are_not_compared():
 
 def test_a_task_an_hour_is_still_compared():
     assert Rollout().serve(tasks(100, 0.6), tasks(900), gap=3600).answer() == "halt regression"
+
+
+def test_the_last_mixed_block_does_not_take_in_the_step_to_all_traffic():
+    rollout = Rollout()
+    for _ in range(9):
+        rollout.run("baseline", tasks(20)).run("candidate", tasks(1))
+    assert rollout.run("candidate", tasks(1000, 0.75)).answer() == "wait undecided"
