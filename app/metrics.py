@@ -15,32 +15,13 @@ UNKNOWN = "__unknown__"
 MAX_VERSIONS = 200
 MAX_TOOLS = 2000  # pairs of a version and a tool
 MAX_SLICES = 1000  # pairs of a version and a slice
+SHARE = 10  # one version gets a tenth of either, so that a model which invents tools leaves room for the rest
 
 OUTCOMES = ("success", "failure", "unverified")
 _RESULTS = ("ok", "error", "unknown", "denied", "not-run")
 _TASK_SECONDS = (
-    0.1,
-    0.25,
-    0.5,
-    1,
-    1.5,
-    2,
-    3,
-    5,
-    7.5,
-    10,
-    15,
-    20,
-    30,
-    45,
-    60,
-    90,
-    120,
-    180,
-    300,
-    600,
-    900,
-    1800,
+    *(0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 7.5, 10, 15, 20, 30, 45),
+    *(60, 90, 120, 180, 300, 600, 900, 1800),
 )
 _TOOL_SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 _DELAY_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
@@ -67,12 +48,15 @@ class _Version:
                 metrics.revisions.labels(*labels, old, new)
         for code in _HALT_CODES:
             metrics.halts.labels(*labels, code)
-        policy = metrics.config.of(labels[0])
+        self.declare_rules(metrics)
+
+    def declare_rules(self, metrics: "Metrics") -> None:
+        policy = metrics.config.of(self.labels[0])
         rules = {(rule, policy.severity(rule)) for rule in BUILT_IN} | {("budget", "unverified")}
         rules |= {(rule.id, severity) for rule in policy.rules for severity in (rule.severity, "unverified")}
         rules |= set(OF_CASES.items() if metrics.config.cases else ())
         for rule, severity in rules:
-            metrics.findings.labels(*labels, rule, severity)
+            metrics.findings.labels(*self.labels, rule, severity)
 
 
 class Metrics:
@@ -129,6 +113,8 @@ class Metrics:
         self.config = config
         for gateway in config.gateways:
             self.gateway_spans.labels(gateway)
+        for series in list(self._versions.values()):
+            series.declare_rules(self)
 
     def declare(self, versions: Iterable[Labels]) -> None:
         for agent, version in versions:
@@ -188,7 +174,7 @@ class Metrics:
         return self._versions[labels]
 
     def _tool(self, series: _Version, tool: str) -> tuple[dict[str, Counter], Histogram]:
-        if tool not in series.tools and self._tool_count >= MAX_TOOLS:
+        if tool not in series.tools and _full(len(series.tools), self._tool_count, MAX_TOOLS):
             tool = OTHER
         if tool not in series.tools:
             self._tool_count += 1
@@ -197,7 +183,7 @@ class Metrics:
         return series.tools[tool]
 
     def _slice(self, series: _Version, name: str) -> dict[str, Counter]:
-        if name not in series.slices and self._slice_count >= MAX_SLICES:
+        if name not in series.slices and _full(len(series.slices), self._slice_count, MAX_SLICES):
             name = OTHER
         if name not in series.slices:
             self._slice_count += 1
@@ -211,5 +197,11 @@ class Metrics:
         return Histogram(f"spangate_{name}_seconds", text, labels, registry=self.registry, buckets=buckets)
 
 
+def _full(own: int, total: int, limit: int) -> bool:
+    return total >= limit or own >= limit // SHARE
+
+
 def _exemplar(task: str | None) -> dict[str, str] | None:
-    return {"task": task} if task and len(task) <= 120 else None  # OpenMetrics allows 128 characters
+    # OpenMetrics allows 128 characters. Prometheus does not unescape these, and fails a scrape on a NUL.
+    plain = task and len(task) <= 120 and task.isprintable() and '"' not in task and "\\" not in task
+    return {"task": task} if task and plain else None
