@@ -1,0 +1,54 @@
+# An OpenTelemetry Collector that passes every span on to Kafka. Never sample before or in this pipeline:
+# a span that is sampled away is a call that nobody checks. docs/deploy.md shows where sampling goes.
+receivers:
+  otlp:
+    protocols:
+      grpc:
+        endpoint: ${env:OTLP_GRPC_LISTEN:-localhost:4317}
+        max_recv_msg_size_mib: 16
+      http:
+        endpoint: ${env:OTLP_HTTP_LISTEN:-localhost:4318}
+        max_request_body_size: 16777216
+
+processors:
+  # Refuses, so that senders retry, rather than being killed.
+  memory_limiter:
+    check_interval: 1s
+    limit_percentage: 80
+    spike_limit_percentage: 20
+
+exporters:
+  kafka:
+    brokers: ["${env:KAFKA_BOOTSTRAP:-localhost:9092}"]
+    traces:
+      topic: ${env:KAFKA_TOPIC:-otlp_spans}
+      encoding: otlp_proto
+    partition_traces_by_id: true
+    producer:
+      # The default of 1 MB drops spans with long prompts. This fits any request that is accepted above.
+      # The topic's max.message.bytes must be as large.
+      max_message_bytes: 20971520
+      required_acks: -1
+      compression: zstd
+      allow_auto_topic_creation: false # such a topic would have the broker's limit of 1 MB
+    retry_on_failure:
+      initial_interval: 1s
+      max_interval: 10s
+      max_elapsed_time: 0 # never give up
+    sending_queue:
+      storage: file_storage
+      sizer: bytes
+      queue_size: 2147483648
+
+extensions:
+  file_storage:
+    directory: ${env:QUEUE_DIRECTORY:-/var/lib/otelcol}
+    fsync: true
+
+service:
+  extensions: [file_storage]
+  pipelines:
+    traces/spangate:
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [kafka]

@@ -1,0 +1,14 @@
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: spangate
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: spangate
+  jobLabel: app.kubernetes.io/name
+  endpoints:
+    - port: http
+      interval: 15s
+      authorization:
+        credentials: {name: spangate-tokens, key: read}
