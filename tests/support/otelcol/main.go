@@ -1,0 +1,42 @@
+// The OpenTelemetry Collector, with only the components that deploy/collector/config.yaml uses.
+// It has no telemetry of its own: the exporters and cloud detectors for that would slow the build.
+package main
+
+import (
+	"log"
+
+	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/kafkaexporter"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage"
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/confmap"
+	"go.opentelemetry.io/collector/confmap/provider/envprovider"
+	"go.opentelemetry.io/collector/confmap/provider/fileprovider"
+	"go.opentelemetry.io/collector/otelcol"
+	"go.opentelemetry.io/collector/processor/memorylimiterprocessor"
+	"go.opentelemetry.io/collector/receiver/otlpreceiver"
+	"go.opentelemetry.io/collector/service/telemetry"
+)
+
+func only[F component.Factory](factory F) map[component.Type]F {
+	return map[component.Type]F{factory.Type(): factory}
+}
+
+func factories() (otelcol.Factories, error) {
+	return otelcol.Factories{
+		Receivers:  only(otlpreceiver.NewFactory()),
+		Processors: only(memorylimiterprocessor.NewFactory()),
+		Exporters:  only(kafkaexporter.NewFactory()),
+		Extensions: only(filestorage.NewFactory()),
+		Telemetry:  telemetry.NewFactory(func() component.Config { return &struct{}{} }),
+	}, nil
+}
+
+func main() {
+	settings := otelcol.CollectorSettings{BuildInfo: component.NewDefaultBuildInfo(), Factories: factories}
+	settings.ConfigProviderSettings.ResolverSettings = confmap.ResolverSettings{
+		ProviderFactories: []confmap.ProviderFactory{fileprovider.NewFactory(), envprovider.NewFactory()},
+	}
+	if err := otelcol.NewCommand(settings).Execute(); err != nil {
+		log.Fatal(err)
+	}
+}
