@@ -9,6 +9,7 @@ from prometheus_client import Counter, Histogram
 from spangate.config import Config
 from spangate.pipeline.step import Closure, Report
 from spangate.scorer.findings import BUILT_IN, OF_CASES
+from spangate.trajectory_metrics import TrajectoryMetrics
 
 OTHER = "__other__"
 UNKNOWN = "__unknown__"
@@ -35,6 +36,7 @@ class _Version:
 
     def __init__(self, metrics: "Metrics", labels: Labels) -> None:
         self.labels = labels
+        metrics.trajectories.declare(labels)
         self.tasks = {outcome: metrics.tasks.labels(*labels, outcome) for outcome in OUTCOMES}
         self.shadows = {outcome: metrics.shadows.labels(*labels, outcome) for outcome in OUTCOMES}
         self.duration = metrics.duration.labels(*labels)
@@ -65,6 +67,7 @@ class Metrics:
         self.config = config
         self.registry = prom.CollectorRegistry()
         prom.ProcessCollector(registry=self.registry)
+        self.trajectories = TrajectoryMetrics(self.registry)
         own = ("agent", "version")
         self.tasks = self._counter("tasks", "Live tasks, counted when they first close.", *own, "outcome")
         self.shadows = self._counter("shadow_tasks", "Shadow tasks, when they first close.", *own, "outcome")
@@ -110,6 +113,7 @@ class Metrics:
         self.use(config)
 
     def use(self, config: Config) -> None:
+        self.trajectories.use(config.takeover_tools)
         self.config = config
         for gateway in config.gateways:
             self.gateway_spans.labels(gateway)
@@ -137,6 +141,7 @@ class Metrics:
     def _closed(self, closure: Closure) -> None:
         verdict, outcome = closure.verdict, closure.verdict.outcome or ""
         series = self._version(verdict.agent, verdict.version)
+        self.trajectories.record(series.labels, closure)
         self.verdict_delay.observe(closure.delay)
         if verdict.shadow:
             series.shadows[outcome].inc(closure.previous is None)

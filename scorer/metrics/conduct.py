@@ -7,7 +7,7 @@ unless their results are known to differ. A failed call is recovered if a later 
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spangate.collector.calls import Call
 from spangate.collector.values import comparable
@@ -43,11 +43,14 @@ def takeover_test(globs: list[str]) -> Callable[[str], bool]:
 
 def conduct(calls: Sequence[Call], hands_over: Callable[[str], bool]) -> Conduct:
     well_formed = malformed = errors = recovered = 0
-    takeover = False
+    takeover = repeats = False
     failing: dict[str, int] = {}
-    tools = set()
+    seen: dict[str, list[Any]] = {}
     for call in calls:
-        tools.add(call.tool)
+        # Most tasks repeat nothing, and Python's own equality shows that quickly while the lists are short.
+        earlier = seen.setdefault(call.tool, [])
+        repeats = repeats or len(earlier) > 16 or call.args in earlier
+        earlier.append(call.args)
         if _is_well_formed(call):
             well_formed += 1
         elif _is_malformed(call):
@@ -58,7 +61,7 @@ def conduct(calls: Sequence[Call], hands_over: Callable[[str], bool]) -> Conduct
         elif call.outcome == "error":
             errors += 1
             failing[call.tool] = failing.get(call.tool, 0) + 1
-    redundant = _redundant(calls) if len(tools) < len(calls) else 0
+    redundant = _redundant(calls) if repeats else 0
     return Conduct(len(calls), well_formed, malformed, redundant, errors, recovered, takeover)
 
 
