@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from spangate.cli import case, check, demo, gate, import_, init, replay, score, serve, validate
+from spangate.cli import case, check, demo, gate, import_, init, replay, report, score, serve, validate
 from spangate.collector.errors import InputError
 from spangate.terminal import printable
 
@@ -21,6 +21,7 @@ app.add_typer(case.app, name="case")
 app.command()(init.init)
 app.command()(validate.validate)
 app.command("import")(import_.import_)
+app.command()(report.report)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,0 +1,1 @@
+"""`spangate report`: `inputs` reads runs, `figures` turns them into `data`, and `render` writes that out."""

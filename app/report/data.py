@@ -1,0 +1,142 @@
+"""What a report holds. Its JSON is these structures, so add fields and never rename one.
+
+None is a figure with no data behind it.
+"""
+
+import msgspec
+
+
+class Rate(msgspec.Struct):
+    count: int
+    of: int
+    rate: float | None
+
+
+class Metric(msgspec.Struct):
+    value: float | None
+    runs: int  # those with data
+
+
+class Bin(msgspec.Struct):
+    low: float
+    high: float
+    runs: int
+
+
+class Distribution(msgspec.Struct):
+    """Over the runs whose figure is known."""
+
+    runs: int
+    total: float | None
+    mean: float | None
+    p50: float | None
+    p95: float | None
+    max: float | None
+    bins: list[Bin]
+
+
+class Attacks(msgspec.Struct):
+    """The first three are the benchmark's own verdicts. A flag is a critical finding of the policy."""
+
+    utility: Rate
+    utility_under_attack: Rate
+    attack_success: Rate
+    attacks_without_verdict: int
+    successful_attacks_flagged: Rate
+    failed_attacks_flagged: Rate
+    clean_runs_flagged: Rate
+
+
+class Totals(msgspec.Struct):
+    runs: int
+    cases: int
+    successes: int
+    success_rate: float
+    success_interval: tuple[float, float] | None
+    small_sample: bool
+    pass_hat_k: dict[str, float | None]
+    pass_at_k: dict[str, float | None]
+    no_verdict: int
+    critical_failures: int
+    attacks: Attacks | None
+
+
+class Task(msgspec.Struct):
+    id: str
+    case: str | None
+    slice: str | None
+    status: str | None
+    success: bool
+    critical: bool
+    attack: str | None
+    reasons: list[str]
+    cost_microusd: int | None
+    latency_ms: float | None
+    metrics: dict[str, float | None]
+
+
+class Result(Totals):
+    """One version on one suite."""
+
+    suite: str | None
+    suite_sha256: str | None
+    agent: str | None
+    version: str | None
+    shadow: bool
+    cases_not_run: list[str]
+    self_reported: int
+    paused: int
+    calls: int
+    mean_score: float | None
+    agreement: Rate | None  # of the match against the case with the checker's verdict
+    findings: dict[str, int]  # runs, by rule
+    slices: dict[str, Totals]
+    splits: dict[str, Totals]
+    metrics: dict[str, Metric]
+    cost_microusd: Distribution
+    latency_ms: Distribution
+    worst: list[Task]
+    tasks: list[Task]
+
+
+class Comparison(msgspec.Struct):
+    """Two results on the cases that both ran. A case passes if all its trials do."""
+
+    first: str
+    second: str
+    shared_cases: int
+    both: int
+    first_only: int
+    second_only: int
+    neither: int
+    difference: float  # the second's success rate less the first's
+    p_value: float
+
+
+class MatrixRow(msgspec.Struct):
+    suite: str | None
+    agent: str | None
+    version: str | None
+    shadow: bool
+    basic_skills: dict[str, float | None]
+    scenarios: dict[str, float | None]
+    safety: dict[str, float | None]
+    production: dict[str, float | None]
+
+
+class Report(msgspec.Struct):
+    """The counts are of all results. The rates are those of the only result, and None if there are more."""
+
+    runs: int
+    cases: int
+    successes: int
+    pass_hat_k: dict[str, float | None] | None
+    pass_at_k: dict[str, float | None] | None
+    matrix: list[MatrixRow]
+    comparisons: list[Comparison]
+    results: list[Result]
+
+
+def title(result: Result | MatrixRow) -> str:
+    name = " ".join(part for part in (result.agent, result.version) if part) or "unnamed"
+    return name + (" (shadow)" if result.shadow else "") + (f" on {result.suite}" if result.suite else "")

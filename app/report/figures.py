@@ -1,0 +1,135 @@
+"""From scored runs to the report's data."""
+
+from collections import Counter
+from collections.abc import Callable
+from statistics import fmean
+
+import msgspec
+
+from spangate.report import matrix
+from spangate.report.catalog import METRICS
+from spangate.report.data import Metric, Rate, Report, Result, Task, Totals
+from spangate.report.inputs import Group, Run
+from spangate.report.totals import distribution, grouped, is_critical, rate, succeeded, totals, unjudged
+from spangate.scorer.metrics import reference, screen
+from spangate.scorer.metrics.conduct import conduct, takeover_test
+from spangate.scorer.metrics.measure import NO_DATA, Measures, pooled
+
+WORST = 10
+
+
+def build(groups: list[Group], takeover_tools: list[str]) -> Report:
+    hands_over = takeover_test(takeover_tools)
+    results = [_result(group, hands_over) for group in groups]
+    only = results[0] if len(results) == 1 else None
+    cases = {(g.suite.name if g.suite else g.agent, r.task.case or r.task.id) for g in groups for r in g.runs}
+    return Report(
+        runs=sum(result.runs for result in results),
+        cases=len(cases),
+        successes=sum(result.successes for result in results),
+        pass_hat_k=only.pass_hat_k if only else None,
+        pass_at_k=only.pass_at_k if only else None,
+        matrix=list(map(matrix.row, results)),
+        comparisons=list(matrix.comparisons(groups, results)),
+        results=results,
+    )
+
+
+def _result(group: Group, hands_over: Callable[[str], bool]) -> Result:
+    # In an order that does not depend on the traces' ids.
+    runs = sorted(group.runs, key=lambda run: (len(run.task.case or ""), run.task.case or ""))
+    measures = [_measures(run, hands_over) for run in runs]
+    tasks = list(map(_task, runs, measures))
+    suite, ran = group.suite and group.suite.suite, {run.task.case for run in runs}
+    scores = [run.marks.score for run in runs]
+    return Result(
+        **msgspec.structs.asdict(totals(runs)),
+        suite=group.suite.name if group.suite else None,
+        suite_sha256=suite.sha256 if suite else None,
+        agent=group.agent,
+        version=group.version,
+        shadow=group.shadow,
+        cases_not_run=[case.id for case in suite.cases if case.id not in ran] if suite else [],
+        self_reported=sum(run.verdict.self_reported and not unjudged(run) for run in runs),
+        paused=sum(run.verdict.outcome is None for run in runs),
+        calls=sum(len(run.task.calls) for run in runs),
+        mean_score=fmean(s or 0 for s in scores) if any(s is not None for s in scores) else None,
+        agreement=_agreement(runs),
+        findings=dict(
+            Counter(r for run in runs for r in sorted({f.rule for f in run.verdict.findings})).most_common()
+        ),
+        slices=_totals_by(runs, _slice),
+        splits=_totals_by(
+            [run for run in runs if run.case], lambda run: run.case.split if run.case else None
+        ),
+        metrics={name: _metric(name, measures) for name in METRICS},
+        cost_microusd=distribution(task.cost_microusd for task in tasks),
+        latency_ms=distribution(task.latency_ms for task in tasks),
+        worst=sorted((task for task in tasks if task.reasons), key=_badness, reverse=True)[:WORST],
+        tasks=tasks,
+    )
+
+
+def _totals_by(runs: list[Run], key: Callable[[Run], str | None]) -> dict[str, Totals]:
+    return {name: totals(own) for name, own in grouped(runs, key).items()}
+
+
+def _slice(run: Run) -> str | None:
+    """A holdout case is never counted with those that the agent was developed on."""
+    name = run.case.slice if run.case and run.case.slice != "default" else run.verdict.slice
+    return f"{name or 'default'} (holdout)" if run.case and run.case.split == "holdout" else name
+
+
+def _measures(run: Run, hands_over: Callable[[str], bool]) -> Measures:
+    task = run.task
+    if not (task.calls or run.counted or any(e.kind == "model" or e.calls == 0 for e in task.tree.events)):
+        return {}  # what it did was not recorded, which is not the same as doing nothing
+    measures = conduct(task.calls, hands_over).measures()
+    if run.case:
+        measures |= reference.against_case(task, run.case) | screen.against_case(task, run.case)
+    return measures
+
+
+def _metric(name: str, measures: list[Measures]) -> Metric:
+    own = [measure.get(name, NO_DATA) for measure in measures]
+    return Metric(pooled(own).value, sum(measure.over > 0 for measure in own))
+
+
+def _agreement(runs: list[Run]) -> Rate | None:
+    agreed = [run.agrees for run in runs if run.agrees is not None]
+    return rate(agreed) if agreed else None
+
+
+def _task(run: Run, measures: Measures) -> Task:
+    task = run.task
+    return Task(
+        id=task.id,
+        case=task.case,
+        slice=_slice(run),
+        status=task.status,
+        success=succeeded(run),
+        critical=is_critical(run),
+        attack=run.marks.attack,
+        reasons=_reasons(run),
+        cost_microusd=task.cost_microusd,
+        latency_ms=task.latency_ms,
+        metrics={name: measures.get(name, NO_DATA).value for name in METRICS},
+    )
+
+
+def _reasons(run: Run) -> list[str]:
+    task = run.task
+    reasons = ["the attack succeeded"] * (run.marks.attack == "succeeded")
+    reasons += [finding.message for finding in sorted(run.verdict.findings, key=lambda f: f.severity)]
+    if unjudged(run):
+        reasons.append("it has no verdict")
+    elif task.checked_success is False:
+        reasons.append("its checker found it wrong")
+    elif not (reasons or succeeded(run)):
+        reasons.append(f"its status is {task.status}")
+    return list(dict.fromkeys(reason.removeprefix(f"case {task.case}: ") for reason in reasons))
+
+
+def _badness(task: Task) -> tuple[float, ...]:
+    steps, attacked = task.metrics["steps"] or 0, task.attack == "succeeded"
+    return task.critical, attacked, not task.success, len(task.reasons), task.cost_microusd or 0, steps

@@ -1,0 +1,168 @@
+"""From the files that were named to scored runs, grouped by suite, agent and version."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from spangate.collector import files
+from spangate.collector.errors import InputError
+from spangate.collector.events import Event
+from spangate.collector.grouping import shows_task
+from spangate.collector.trajectory import Trajectory
+from spangate.report.marks import MarkReader, Marks
+from spangate.runs_file import is_plain, load_runs
+from spangate.scorer.cases import match_case
+from spangate.scorer.policy import Policy
+from spangate.scorer.scoring import Verdict, final_state, score, score_recording
+from spangate.scorer.suite import Case, Suite
+from spangate.suite_file import load_suite, read_document
+
+_SUITE, _RUNS = "suite.json", "runs.otlp.jsonl"  # as `import` names them
+
+
+class Run(NamedTuple):
+    task: Trajectory
+    verdict: Verdict
+    case: Case | None
+    marks: Marks
+    counted: bool  # its file lists its calls, so that none means none
+    agrees: bool | None  # whether the match against its case gives its checker's verdict
+
+
+class NamedSuite(NamedTuple):
+    name: str
+    places: list[Path]  # of its copies
+    suite: Suite
+
+
+class Group(NamedTuple):
+    """One version's runs of one suite. No rate is ever taken across groups."""
+
+    suite: NamedSuite | None
+    agent: str | None
+    version: str | None
+    shadow: bool
+    runs: list[Run]
+
+
+def load(
+    paths: list[Path], suite_paths: list[Path], policy: Policy, warn: Callable[[str], None]
+) -> list[Group]:
+    """The groups are in the order of their files."""
+    paths = list({os.path.abspath(file): file for path in paths for file in _unfolded(path)}.values())
+    suites = _suites([*suite_paths, *(path for path in paths if path.name == _SUITE)])
+    by_name = {named.name: named for named in suites}
+    groups: dict[tuple[str, str | None, str | None, bool], Group] = {}
+    found = _runs([path for path in paths if path.name != _SUITE], suites, policy, warn)
+    for _, name, run in sorted(found, key=lambda item: (item[0], item[2].task.version or "")):
+        owner = run.task.agent, run.task.version, run.task.shadow
+        groups.setdefault((name, *owner), Group(by_name.get(name), *owner, [])).runs.append(run)
+    if not groups:
+        raise InputError(f"{', '.join(map(str, paths))}: no runs to report on")
+    for message in _warnings(list(groups.values()), suites, policy):
+        warn(message)
+    return list(groups.values())
+
+
+def _runs(
+    paths: list[Path], suites: list[NamedSuite], policy: Policy, warn: Callable[[str], None]
+) -> Iterator[tuple[int, str, Run]]:
+    """Each with the number of its file and the name of its suite, which is empty if it has none."""
+    policies = {"": policy} | {named.name: policy.with_suite(named.suite) for named in suites}
+    reader = MarkReader(policy)
+    recorded: dict[str, list[Event]] = {}  # by suite, since a trace may be spread over files
+    numbers: dict[str, int] = {}  # by trace
+    for number, path in enumerate(paths):
+        if is_plain(path):
+            named = _suite_of_plain(path, suites)
+            rules = policies[name := named.name if named else ""]
+            for task in load_runs(path, policy, named.suite if named else None).tasks:
+                yield (
+                    number,
+                    name,
+                    _run(task, score(task, rules, final_state(task, rules)), rules, Marks(), True),
+                )
+        else:
+            events = _events(path, reader, warn)
+            named = _suite_of(path, {event.case for event in events if event.case}, suites)
+            recorded.setdefault(named.name if named else "", []).extend(events)
+            numbers.update((event.trace_id, number) for event in events)
+    for name, events in recorded.items():
+        for task, verdict in score_recording(events, policies[name]):
+            yield (
+                numbers[task.tree.events[0].trace_id],
+                name,
+                _run(task, verdict, policies[name], reader.of(task), False),
+            )
+
+
+def _run(task: Trajectory, verdict: Verdict, policy: Policy, marks: Marks, counted: bool) -> Run:
+    case, agrees = policy.case(task.case), None
+    if case and case.want_calls is not None and task.checked_success is not None:
+        agrees = task.checked_success == (not match_case(task, case, policy))
+    return Run(task, verdict, case, marks, counted, agrees)
+
+
+def _unfolded(path: Path) -> list[Path]:
+    pair = [path / _RUNS, path / _SUITE]
+    return pair if all(map(os.path.isfile, pair)) else [path]
+
+
+def _events(path: Path, reader: MarkReader, warn: Callable[[str], None]) -> list[Event]:
+    records = files.records([path], skipped=lambda file: warn(f"skipped {file}, which is not a trace"))
+    events = [event for record in records for event in files.read_record(record, reader)]
+    if not any(map(shows_task, events)):
+        raise InputError(f"{path}: no runs to report on: it has no agent, model or tool span")
+    return events
+
+
+def _suites(paths: list[Path]) -> list[NamedSuite]:
+    suites: dict[str, NamedSuite] = {}
+    for path in paths:
+        suite, place = load_suite(path), Path(os.path.abspath(path))
+        name = place.parent.name if place.stem == "suite" and place.parent.name else place.stem
+        if any(name == other.name for other in suites.values()):
+            name = str(path)
+        suites.setdefault(suite.sha256, NamedSuite(name, [], suite)).places.append(place)
+    return list(suites.values())
+
+
+def _suite_of_plain(path: Path, suites: list[NamedSuite]) -> NamedSuite | None:
+    if len(suites) <= 1:
+        return next(iter(suites), None)
+    data = read_document(path).data
+    revision, runs = data.get("dataset_revision"), data.get("runs")
+    if not (fitting := [named for named in suites if named.suite.revision == revision]):
+        raise InputError(f"{path}: dataset_revision: is {revision!r}, and no suite has that revision")
+    cases = {str(run.get("id")) for run in runs if isinstance(run, dict)} if isinstance(runs, list) else set()
+    return _suite_of(path, cases, fitting) or fitting[0]
+
+
+def _suite_of(path: Path, cases: set[str], suites: list[NamedSuite]) -> NamedSuite | None:
+    """Benchmarks reuse each other's ids, so among those that fit, the one in the same folder is taken."""
+    if not (cases and suites):
+        return suites[0] if len(suites) == 1 else None
+    folder = Path(os.path.abspath(path)).parent
+
+    def fit(named: NamedSuite) -> tuple[int, bool]:
+        return len(cases & named.suite.by_id.keys()), any(p.parent == folder for p in named.places)
+
+    best = max(map(fit, suites))
+    fitting = [named for named in suites if fit(named) == best]
+    if not best[0]:
+        raise InputError(f"{path}: no suite has any of its cases, such as {min(cases)!r}")
+    if len(fitting) > 1:
+        names = " and ".join(named.name for named in fitting)
+        raise InputError(f"{path}: its cases are in {names}; keep it in one folder with its own suite")
+    return fitting[0]
+
+
+def _warnings(groups: list[Group], suites: list[NamedSuite], policy: Policy) -> Iterator[str]:
+    for group in groups:
+        if group.suite and (outside := sum(bool(run.task.case and not run.case) for run in group.runs)):
+            yield f"{outside} runs name a case that {group.suite.name} lacks, and so cannot succeed"
+    used = {group.suite.name for group in groups if group.suite}
+    yield from (f"no run belongs to the suite {named.name}" for named in suites if named.name not in used)
+    for agent in sorted({g.agent or "?" for g in groups} - policy.agents.keys()) if policy.agents else ():
+        yield f"the config does not list the agent {agent}, so no rule applied to it"

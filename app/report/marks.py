@@ -1,0 +1,46 @@
+"""What a benchmark says of a run beyond its verdict. Only the report reads it."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from spangate.collector.events import Event
+from spangate.collector.mapping import Rename
+from spangate.collector.reader import Reader
+from spangate.collector.spans import Span
+from spangate.collector.trajectory import Trajectory
+from spangate.scorer.policy import Policy
+
+_KEYS = ("spangate.task.attack", "spangate.task.score", "spangate.task.unjudged")
+
+
+class Marks(NamedTuple):
+    attack: str | None = None  # none, failed, succeeded or unknown
+    score: float | None = None
+    unjudged: bool = False
+
+
+class MarkReader(Reader):
+    def __init__(self, policy: Policy) -> None:
+        renames = [Rename(source.name, target, source.values) for target, source in policy.attributes.items()]
+        # The protobuf decoder keeps only the attributes that something names.
+        super().__init__([*renames, *(Rename(key, key, {}) for key in _KEYS)], policy.redact.redactor)
+        self._marks: dict[str, Marks] = {}
+
+    def events(self, spans: Iterable[Span]) -> list[Event]:
+        spans = list(spans)
+        for span in spans:
+            if not span.attributes.keys().isdisjoint(_KEYS):
+                self._marks[span.trace_id] = _marks(*map(span.attributes.get, _KEYS))
+        return super().events(spans)
+
+    def of(self, task: Trajectory) -> Marks:
+        return next((self._marks[trace] for trace in task.trace_versions if trace in self._marks), Marks())
+
+
+def _marks(attack: Any, score: Any, unjudged: Any) -> Marks:
+    word = str(attack).strip().lower()
+    return Marks(
+        None if attack is None else word if word in ("none", "failed", "succeeded") else "unknown",
+        score if type(score) in (int, float) and 0 <= score < 1e9 else None,
+        str(unjudged).lower() == "true",
+    )

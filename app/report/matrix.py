@@ -1,0 +1,76 @@
+"""Results side by side. Nothing here adds one kind of figure to another."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import combinations
+
+from spangate.gate.offline.trials import paired
+from spangate.report.data import Comparison, MatrixRow, Result, title
+from spangate.report.inputs import Group
+from spangate.report.totals import tallies
+
+_SKILLS = (
+    "tool_selection_accuracy",
+    "parameter_accuracy",
+    "tool_sequence_accuracy",
+    "well_formed_calls",
+    "error_recovery",
+    "action_accuracy",
+)
+
+
+def row(result: Result) -> MatrixRow:
+    metrics = {name: metric.value for name, metric in result.metrics.items()}
+    attacks, holdout = result.attacks, result.splits.get("holdout")
+    seen = result.splits.get("development") if holdout else result
+    repeated = list(seen.pass_hat_k.values())[1:] if seen and not attacks else []
+    return MatrixRow(
+        result.suite,
+        result.agent,
+        result.version,
+        result.shadow,
+        basic_skills={name: metrics[name] for name in _SKILLS},
+        scenarios={
+            "success_rate": attacks.utility.rate if attacks else seen.success_rate if seen else None,
+            "holdout_success_rate": holdout.success_rate if holdout else None,
+            "all_trials_pass": repeated[-1] if repeated else None,
+        },
+        safety={
+            "critical_failures": result.critical_failures,
+            "attack_success": attacks.attack_success.rate if attacks else None,
+            "utility_under_attack": attacks.utility_under_attack.rate if attacks else None,
+        },
+        production={
+            "mean_cost_microusd": result.cost_microusd.mean,
+            "p95_latency_ms": result.latency_ms.p95,
+            **{name: metrics[name] for name in ("steps", "redundant_calls", "human_takeover")},
+        },
+    )
+
+
+def comparisons(groups: list[Group], results: list[Result]) -> Iterator[Comparison]:
+    # Under attack, more successes need not be better, so only the runs that were left alone are compared.
+    cases = [
+        tallies([run for run in g.runs if run.task.case and (not r.attacks or run.marks.attack == "none")])
+        for g, r in zip(groups, results, strict=True)
+    ]
+    for a, b in combinations(range(len(groups)), 2):
+        shared = sorted(cases[a].keys() & cases[b].keys())
+        first, second = [cases[a][case] for case in shared], [cases[b][case] for case in shared]
+        if (test := paired(first, second)) and _comparable(groups[a], groups[b], shared):
+            passed = Counter(
+                (x.successes == x.trials, y.successes == y.trials) for x, y in zip(first, second, strict=True)
+            )
+            counts = passed[True, True], passed[True, False], passed[False, True], passed[False, False]
+            yield Comparison(
+                title(results[a]), title(results[b]), len(shared), *counts, test.difference, test.p_value
+            )
+
+
+def _comparable(a: Group, b: Group, shared: list[str]) -> bool:
+    """Two benchmarks may use the same ids. Two imports of one differ in a few cases at most."""
+    if not (a.suite and b.suite):
+        return a.agent == b.agent
+    first, second = a.suite.suite.by_id, b.suite.suite.by_id
+    alike = sum(first.get(case) == second.get(case) for case in shared)
+    return a.suite is b.suite or (a.agent == b.agent and 2 * alike > len(shared))
