@@ -88,8 +88,7 @@ def grid(title: str, about: str, *columns: tuple[str, str, str], width: int = 12
     targets = _targets([(heading, query) for heading, _, query in columns])
     panel = table.Panel()
     _fill(panel, title, about, width, 8, [t.instant().format(PromQueryFormat.TABLE) for t in targets])
-    fields = ["Value"] if len(columns) == 1 else [f"Value #{heading}" for heading, _, _ in columns]
-    names = {field: heading for field, (heading, _, _) in zip(fields, columns, strict=True)}
+    names = {f"Value #{heading}": heading for heading, _, _ in columns}
     tidy = {"excludeByName": {"Time": True}, "renameByName": names}
     panel.with_transformation(models.DataTransformerConfig(id_val="merge", options={}))
     panel.with_transformation(models.DataTransformerConfig(id_val="organize", options=tidy))
