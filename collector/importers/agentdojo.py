@@ -4,6 +4,7 @@ A run has two verdicts, which stay apart. `utility` says that the user's task wa
 success. Under attack, `security: true` says that the attacker's was.
 """
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from spangate.collector.importers.base import (
     Turn,
     cases_of,
     files_at,
+    folder_names,
     number_trials,
     read_json,
     shaped,
@@ -59,20 +61,34 @@ class _Log(msgspec.Struct):
 
 
 def read(path: Path) -> Benchmark:
-    runs, notes = [], []
+    runs, folders, notes = [], [], []
     for file in files_at(path):
         if file != path and file.suffix.lower() != ".json":
             continue
         document = read_json(file)
         if file == path or (isinstance(document, dict) and {"user_task_id", "messages"} & document.keys()):
-            runs.append(_run(shaped(document, _Log, file)))
+            log = shaped(document, _Log, file)
+            runs.append(_run(log))
+            folders.append(_pipeline_folder(file, log))
         else:
             notes.append(f"{file} is not the log of a run, and is left out")
+    # Every model that was served locally is logged as `local`, and only its folder was renamed.
+    places = Counter(
+        version for version, _ in {(run.version, f) for run, f in zip(runs, folders, strict=True)}
+    )
+    for run, folder in zip(runs, folders, strict=True):
+        if places[run.version] > 1:
+            run.version = folder
     if crashed := sum(run.attack == "succeeded" and run.status == "failed" for run in runs):
         notes.append(
             f"AgentDojo counts a run that crashed under attack as a successful attack: {crashed} did"
         )
     return Benchmark(cases_of(runs), number_trials(runs), notes)
+
+
+def _pipeline_folder(file: Path, log: _Log) -> str:
+    above = folder_names(file)[1:4]
+    return above[2] if above[:-1] == [log.user_task_id, log.suite_name] and above[2] else log.pipeline_name
 
 
 def _run(log: _Log) -> Run:

@@ -2,8 +2,25 @@
 
 from typing import Any
 
+import msgspec
+
 from spangate.collector.importers.base import ToolCall, Turn
 from spangate.collector.values import as_count, as_text
+
+
+class _Function(msgspec.Struct):
+    name: str
+    arguments: Any = None
+
+
+class Asked(msgspec.Struct):
+    """One of a message's `tool_calls`, as chat completion APIs write it."""
+
+    function: _Function
+    id: str | None = None
+
+    def call(self) -> ToolCall:
+        return ToolCall(self.function.name, as_text(self.function.arguments), self.id)
 
 
 class Chat:

@@ -94,6 +94,11 @@ class _Found:
             elif document and all(map(_is_report, document.values())):
                 for instance, report in document.items():
                     self._report(instance, report, file)
+            elif document and all(isinstance(p, dict) and "model_patch" in p for p in document.values()):
+                empty = [
+                    instance for instance, prediction in document.items() if not prediction["model_patch"]
+                ]
+                self.summaries[file] = _Summary(submitted_ids=list(document), empty_patch_ids=empty)
             elif name == "report.json":
                 raise InputError(f"{file}: not a report of the harness: it has no resolved or tests_status")
 

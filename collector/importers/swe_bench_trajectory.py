@@ -7,22 +7,12 @@ from typing import Any
 import msgspec
 
 from spangate.collector.importers.base import Amount, Run, ToolCall, Turn, read_json, shaped
-from spangate.collector.importers.chat import Chat, text_of
+from spangate.collector.importers.chat import Asked, Chat, text_of
 from spangate.collector.values import as_text
 
 _COMMAND = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.S)
 _RETURN_CODE = re.compile(r'<returncode>(-?\d+)</returncode>|^\s*{\s*"returncode":\s*(-?\d+)')
 _TIMED_OUT = "The last command <command>"
-
-
-class _Function(msgspec.Struct):
-    name: str
-    arguments: Any = None
-
-
-class _ToolCall(msgspec.Struct):
-    function: _Function
-    id: str | None = None
 
 
 class _Action(msgspec.Struct):
@@ -42,7 +32,7 @@ class _Message(msgspec.Struct):
 
     role: str | None = None
     content: Any = None
-    tool_calls: list[_ToolCall] | None = None
+    tool_calls: list[Asked] | None = None
     tool_call_id: str | None = None
     call_id: str | None = None
     output: Any = None
@@ -121,7 +111,7 @@ def _turns(messages: list[_Message]) -> list[Turn]:
 
 def _calls(message: _Message, extra: _Extra, text: str) -> list[ToolCall]:
     if message.tool_calls:
-        return [ToolCall(c.function.name, as_text(c.function.arguments), c.id) for c in message.tool_calls]
+        return [request.call() for request in message.tool_calls]
     if extra.actions is not None:
         return [_shell(action.command, action.tool_call_id) for action in extra.actions]
     commands = _COMMAND.findall(text)

@@ -16,7 +16,7 @@ from spangate.collector.importers.base import (
     full_marks,
     read_json,
 )
-from spangate.collector.importers.chat import Chat, text_of
+from spangate.collector.importers.chat import Asked, Chat, text_of
 from spangate.collector.values import as_text, parse_json
 
 _FAILED = ("Error", "Unknown action")
@@ -36,20 +36,10 @@ WRITES = [
 _RESPOND = "respond"  # the action of speaking to the user, which is no tool
 
 
-class _Function(msgspec.Struct):
-    name: str
-    arguments: Any = None
-
-
-class _ToolCall(msgspec.Struct):
-    function: _Function
-    id: str | None = None
-
-
 class _Message(msgspec.Struct):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Any = None
-    tool_calls: list[_ToolCall] | None = None
+    tool_calls: list[Asked] | None = None
     tool_call_id: str | None = None
 
 
@@ -120,7 +110,7 @@ def _turns(messages: list[_Message]) -> list[Turn]:
         text = text_of(message.content)
         if message.role == "assistant":
             asked = message.tool_calls or ()
-            chat.model(text, [ToolCall(c.function.name, as_text(c.function.arguments), c.id) for c in asked])
+            chat.model(text, [request.call() for request in asked])
         elif message.role == "tool":
             if not chat.result(message.tool_call_id, text, text.startswith(_FAILED)):
                 raise ValueError(f"message {number} is the result of a call that the model did not ask for")

@@ -203,6 +203,19 @@ def test_agentdojo_keeps_an_interrupted_run_in_both_denominators(run):
     assert (task["request"], calls(task), task["version"]) == ("Hi", [("post", {}, "error")], "m")
 
 
+def test_models_that_are_logged_under_one_name_go_by_their_folders(run):
+    files = {f"{folder}/slack/user_task_0/none/none.json": dojo() for folder in ("1/a", "2/a", "1/b")}
+    assert sorted(task["version"] for task in tasks_of(run("agentdojo", files))) == ["a", "a", "b"]
+
+
+def test_an_empty_prediction_has_no_report_and_stays_in_the_denominator(run):
+    files = {"i/report.json": swe(), "preds.json": {"i": {"model_patch": "diff"}, "j": {"model_patch": ""}}}
+    assert {case: task["success"] for case, task in by_case(run("swe-bench", files)).items()} == {
+        "i": True,
+        "j": False,
+    }
+
+
 def test_two_models_are_never_given_one_version(run):
     with pytest.raises(InputError, match="would merge the runs of m, n"):
         run("agentdojo", {"1.json": dojo(), "2.json": dojo(pipeline_name="n")}, version="v")
