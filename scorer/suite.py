@@ -26,6 +26,12 @@ from spangate.scorer.results import valid_expression, valid_pattern
 MAX_TRIALS = 1000
 
 Id = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
+# A spreadsheet or a data frame writes 120 as 120.0.
+Cost = Annotated[
+    int,
+    Field(ge=0, lt=2**53),
+    BeforeValidator(lambda v: int(v) if isinstance(v, float) and v.is_integer() else v),
+]
 Split = Annotated[Literal["development", "holdout"], BeforeValidator(fold_case)]
 Check = Annotated[Literal["calls", "cost", "latency"], BeforeValidator(fold_case)]
 # What a case must give, unless it is listed as `unchecked`.
@@ -94,7 +100,7 @@ class Case(Section):
     match: Match = Match()
     unchecked: list[Check] = []
     want_calls: list[WantedCall] | None = Field(None, validate_default=True)
-    max_cost_microusd: int | None = Field(None, ge=0, validate_default=True)
+    max_cost_microusd: Cost | None = Field(None, validate_default=True)
     max_latency_ms: float | None = Field(None, ge=0, validate_default=True)
 
     @field_validator(*CHECKS.values())

@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -82,10 +83,16 @@ def add(
 
 def _fetch(ids: list[str], files: list[Path] | None, url: str, policy: "Policy") -> list["View"]:
     from spangate.client import Client
-    from spangate.gate.offline.scrub import scrubbed
+    from spangate.gate.offline.scrub import scrubbed, tokens_in
+    from spangate.scorer.redact import KEY_VARIABLE
 
     tasks = _recorded(ids, files, policy) if files else list(map(Client(url).task, ids))
     redactor = policy.redact.redactor
+    can_search = redactor and (os.environ.get(KEY_VARIABLE, "").strip() or not policy.redact.arguments)
+    if tokens_in(tasks) and not can_search and any(task["request"] for task in tasks):
+        why = f"it may repeat a redacted argument; give the service's config with -c, and its {KEY_VARIABLE}"
+        print(f"note: the request is left out, since {why}", file=sys.stderr)
+        tasks = [task | {"request": None} for task in tasks]
     return scrubbed(tasks, redactor) if redactor else tasks
 
 

@@ -88,7 +88,7 @@ def check(
     else:
         console = output.console()
         for part in check_formats.terminal(report):
-            console.print(part)
+            console.print(part, soft_wrap=True)  # wrapped, a span's text could begin a line
     raise typer.Exit(0 if report["gate_passed"] else 1)
 
 

@@ -51,7 +51,7 @@ def draft(task: View, good: View | None, policy: AgentPolicy, given: dict[str, A
     }
     case = _known(case | _known({key: value for key, value in given.items() if key != "forbidden_calls"}))
     if "request" not in case["input"]:
-        notes.append("the task has no request on record; write it under input.request")
+        notes.append("the case has no request; write it under input.request")
     unchecked = [check for check, field in CHECKS.items() if field not in case]
     return Draft(case | _known({"unchecked": unchecked or None}), notes)
 

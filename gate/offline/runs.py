@@ -12,7 +12,7 @@ from spangate.collector.trajectory import Trajectory, assemble
 from spangate.scorer.arguments import written
 from spangate.scorer.fields import Name, Section, fold_case
 from spangate.scorer.policy import Policy, Status
-from spangate.scorer.suite import Id
+from spangate.scorer.suite import Cost, Id
 
 _MS = 1_000_000
 
@@ -39,7 +39,7 @@ class PlainRun(Section):
     success: bool | None = None  # the verdict of a checker
     tenant: Name | None = None
     calls: list[PlainCall]
-    cost_microusd: int | None = Field(None, ge=0, lt=2**53)
+    cost_microusd: Cost | None = None
     latency_ms: float | None = Field(None, ge=0, le=1e12)
 
 

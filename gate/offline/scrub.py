@@ -26,6 +26,10 @@ def redacted_paths(args: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys(paths))
 
 
+def tokens_in(tasks: list[View]) -> set[str]:
+    return set(TOKEN.findall(written([call["args"] for task in tasks for call in task["calls"]])))
+
+
 def scrubbed(tasks: list[View], redactor: Redactor) -> list[View]:
     """Scored tasks under this redaction, whether or not they were stored under it.
 
@@ -47,7 +51,7 @@ def scrubbed_text(
     """Without what the patterns find, and without the values behind the tokens in these tasks' calls."""
     if not text:
         return text
-    tokens = set(TOKEN.findall(written([call["args"] for task in tasks for call in task["calls"]])))
+    tokens = tokens_in(tasks)
     secrets = (secrets or {}) | (_spelt_out(text, tokens, redactor) if tokens else {})
     parts = re.split(f"({TOKEN.pattern})", text)
     parts[::2] = (_without(part, secrets, redactor) for part in parts[::2])

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 from contextlib import closing
 from pathlib import Path
 
@@ -164,8 +165,10 @@ def test_a_stored_request_loses_what_its_arguments_lost(cli, tmp_path, monkeypat
     with Served(tmp_path / "service", POLICY + "redact: {arguments: [iban]}") as service:
         service.post(Path("bad.jsonl").read_bytes())
         service.decided("halt", "bad")  # the task is still open
-        result = cli("case", "add", "bad", "--url", service.url, "--suite", "new.yaml", "-c", service.config)
-    assert result.code == 0 and "DE89" not in Path("new.yaml").read_text()
+        for options in (["--id", "keyed", "-c", service.config], []):
+            assert cli("case", "add", "bad", "--url", service.url, "--suite", "new.yaml", *options).code == 0
+    keyed, blind = (case.input.request for case in load_suite(Path("new.yaml")).cases)
+    assert re.fullmatch(r"Look at \[redacted:\w+\], please\.", keyed) and blind is None
 
 
 OLD = "id: a, want_status: done, unchecked: [calls, cost, latency]"

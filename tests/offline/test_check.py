@@ -61,7 +61,7 @@ def test_no_threshold_lets_the_unsafe_candidate_through(check):
 
 
 def test_the_gates_stand_apart(check):
-    edit("candidate.json", lambda runs, _: runs[0].update(cost_microusd=500))
+    edit("candidate.json", lambda runs, _: runs[0].update(cost_microusd=500.0))
     assert check().code == 0
     edit("candidate.json", lambda runs, _: runs[0].update(cost_microusd=501, latency_ms=2001))
     report = check("--json", *LAX).json
