@@ -103,6 +103,8 @@ def _section(result: Result) -> Section:
 def _notes(result: Result) -> Iterator[str]:
     if result.critical_failures:
         yield f"Runs with a critical failure: {result.critical_failures}."
+    if result.attacks and result.findings:
+        yield "Utility is the checker's verdict alone. In the slices, a run with a finding is no success."
     if missing := result.cases_not_run:
         yield f"Cases of the suite with no run, and so in no rate: {len(missing)}, such as {missing[0]}."
     if result.no_verdict:
