@@ -51,13 +51,20 @@ def _scored(db: Session, policy: Policy, now: float, row: TaskRow) -> tuple[Traj
     return task, score(task, policy, "open", (now if read_to is None else read_to) - policy.tasks.settle)
 
 
+def find_partner(
+    db: Session, policy: Policy, now: float, verdict: Verdict
+) -> tuple[Trajectory, Verdict] | None:
+    """A shadow's live task, or a live task's shadow."""
+    request = samples.paired(db, verdict.agent or "", verdict.pair or verdict.id.removesuffix(SHADOW))
+    others = sorted(counted.task for counted in request if bool(counted.shadow) != verdict.shadow)
+    return find_task(db, policy, now, others[0]) if others else None
+
+
 def pair_view(
     db: Session, policy: Policy, now: float, task: Trajectory, verdict: Verdict
 ) -> dict[str, Any] | None:
-    """A shadow's live task or a live task's shadow, and where their calls differ."""
-    request = samples.paired(db, verdict.agent or "", verdict.pair or verdict.id.removesuffix(SHADOW))
-    others = sorted(counted.task for counted in request if bool(counted.shadow) != verdict.shadow)
-    scored = find_task(db, policy, now, others[0]) if others else None
+    """A task's partner, and where their calls differ."""
+    scored = find_partner(db, policy, now, verdict)
     if scored is None:
         return None
     other, theirs = scored

@@ -9,14 +9,17 @@ from spangate.http import flagger, gate, otlp, probes, tasks
 from spangate.http.guard import as_json
 from spangate.service import Service
 from spangate.store.database import StoreError
+from spangate.web import routes as web
 
-ROUTES = [*otlp.ROUTES, *gate.ROUTES, *flagger.ROUTES, *tasks.ROUTES, *probes.ROUTES]
+ROUTES = [*otlp.ROUTES, *gate.ROUTES, *flagger.ROUTES, *tasks.ROUTES, *probes.ROUTES, *web.ROUTES]
 
 
 async def _error(request: Request, error: Exception) -> Response:
     """Never a 2xx, which Argo would read as a pass and Flagger as a call to roll back."""
     if not isinstance(error, HTTPException):
         error = HTTPException(503, "the store cannot be reached; try again", {"Retry-After": "1"})
+    if web.wants_page(request):
+        return web.error_page(request, error)
     response = as_json({"error": error.detail}, error.status_code)
     response.headers.update(error.headers or {})
     return response

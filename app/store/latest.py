@@ -1,0 +1,25 @@
+"""The newest rows of what grows without bound. Each query reads no more than its limit."""
+
+import msgspec
+
+from spangate.gate.sample import Sample
+from spangate.store.database import Session
+from spangate.store.samples import Source
+
+_SAMPLE = msgspec.msgpack.Decoder(Sample)
+
+
+def samples(db: Session, source: Source, limit: int, before: int = 2**62) -> list[Sample]:
+    """The source's last samples below the position `before`, the oldest first."""
+    rows = db.all(
+        "SELECT sample FROM samples WHERE agent = ? AND version = ? AND shadow = ? AND position < ?"
+        " ORDER BY position DESC LIMIT ?",
+        *(source.agent, source.version, int(source.shadow), before, limit),
+    )
+    return [_SAMPLE.decode(row[0]) for row in reversed(rows)]
+
+
+def latched_versions(db: Session, limit: int) -> list[tuple[str, str]]:
+    """Agents and versions with a critical or manual halt, the newest first."""
+    rows = db.all("SELECT agent, version FROM halted_versions ORDER BY at DESC LIMIT ?", limit)
+    return [(row[0], row[1]) for row in rows]

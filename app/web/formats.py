@@ -1,0 +1,82 @@
+"""Values as the pages write them. What is not known is a dash, never a zero."""
+
+import hashlib
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from markupsafe import Markup
+
+from spangate.collector.values import clip
+from spangate.scorer.fields import format_duration
+
+UNKNOWN = "\N{EN DASH}"
+
+# Characters that hide or reorder text, which is how an injected instruction escapes a reader.
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff"
+    "\U000e0000-\U000e007f]"
+)
+
+
+def visible(value: Any) -> Any:
+    """Applied to everything that a template prints, before it is escaped."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], value)
+    return UNKNOWN if value is None else value
+
+
+def count(value: int | None) -> str:
+    return UNKNOWN if value is None else f"{value:,}"
+
+
+def counted(value: int, noun: str) -> str:
+    return f"{value:,} {noun}{'' if value == 1 else 's'}"
+
+
+def percent(share: float | None) -> str:
+    """Only all is 100%, and only none is 0%."""
+    if share is None:
+        return UNKNOWN
+    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def millis(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    if value >= 120_000:
+        return format_duration(value / 1000)
+    return f"{value / 1000:.3g}s" if value >= 999.5 else f"{round(value, 2):.3g}ms"
+
+
+def dollars(microusd: float | None) -> str:
+    if microusd is None:
+        return UNKNOWN
+    whole, _, part = f"{microusd / 1e6:,.6f}".partition(".")
+    return f"${whole}.{part.rstrip('0'):0<2}"
+
+
+def utc(seconds: float, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime(pattern)
+
+
+def age(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{int(seconds // size)}{unit} ago"
+    return "just now"
+
+
+def json_text(value: Any, limit: int) -> str:
+    return clip(msgspec.json.encode(value).decode(), limit)
+
+
+def sentence(text: str) -> str:
+    """A message of the gate or the API, capitalised unless it opens with a name such as min_success."""
+    return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+
+
+def element_id(value: object) -> str:
+    """The same in every rendering, so that an update can tell which element is which."""
+    return "k" + hashlib.sha256(ascii(value).encode()).hexdigest()[:12]

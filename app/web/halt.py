@@ -1,0 +1,65 @@
+"""From an alert's labels to what it is about, in one redirect."""
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from spangate.collector.attributes import as_name
+from spangate.collector.trajectory import Trajectory
+from spangate.http.guard import service_of
+from spangate.rollouts.gate import Question
+from spangate.scorer.scoring import Verdict
+from spangate.store import halts, rollouts
+from spangate.store.database import Session
+from spangate.store.halts import UNKNOWN, Halt
+from spangate.store.rollouts import ComparisonRow
+from spangate.store.samples import Source
+from spangate.task_reader import find_task
+from spangate.web import links
+from spangate.web.standing import baseline_of
+from spangate.web.timeline import placed_findings, worst_call
+
+_LOOKED_AT = 20
+
+
+def to_halt(request: Request) -> Response:
+    service = service_of(request)
+    agent, version = (as_name(request.query_params.get(name)) or UNKNOWN for name in ("agent", "version"))
+    with service.database.read() as db:
+        halt = standing_halt(db, agent, version)
+        scored = find_task(db, service.config, service.clock(), halt.task) if halt and halt.task else None
+        link = _call_link(halt, *scored) if halt and scored else None
+        if link is None and agent and version:
+            link = links.rollout(*halted_question(db, agent, version)[0])
+    return RedirectResponse(link or "/", 302, {"Cache-Control": "no-store"})
+
+
+def standing_halt(db: Session, agent: str, version: str) -> Halt | None:
+    """The first that says most: one at a call before one without, and withdrawn evidence last."""
+    found = halts.standing(db, agent, version, _LOOKED_AT)
+    return min(found, key=lambda halt: (halt.retracted, not _anchors(halt), not halt.task), default=None)
+
+
+def halted_question(db: Session, agent: str, version: str) -> tuple[Question, ComparisonRow | None]:
+    """The rollout that shows a version's halt, and its comparison if the halt is a statistical one."""
+    live, shadow = Source(agent, version, False), Source(agent, version, True)
+    for row in rollouts.comparisons_of(db, live) + rollouts.comparisons_of(db, shadow):
+        if row.halt:
+            return Question(row.source, baseline_of(row)), row
+    return Question(shadow if not rollouts.get(db, live) and rollouts.get(db, shadow) else live), None
+
+
+def _anchors(halt: Halt) -> set[str]:
+    return set(msgspec.json.decode(halt.anchors or "[]"))
+
+
+def _call_link(halt: Halt, task: Trajectory, verdict: Verdict) -> str | None:
+    findings, anchors = placed_findings(task, verdict), _anchors(halt)
+    index = next((i for i, call in enumerate(task.calls) if anchors.intersection(call.anchors)), None)
+    if index is None:
+        index = next((finding.call for finding in findings if finding.rule == halt.rule), None)
+    if index is None:
+        return None
+    return (
+        f"{links.task(task.id)}#call-{index}" if index == worst_call(findings) else links.call(task.id, index)
+    )

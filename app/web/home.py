@@ -1,0 +1,127 @@
+"""The home page: what is halted, what holds promotion, and every agent's rollouts."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+
+from spangate import limits
+from spangate.collector.attributes import as_name
+from spangate.config import Config
+from spangate.http.guard import service_of
+from spangate.rollouts.gate import Question
+from spangate.store import halts, history, latest, rollouts, sources, tasks
+from spangate.store.database import Session
+from spangate.store.rollouts import Rollout
+from spangate.store.sources import Unreadable
+from spangate.web import links
+from spangate.web.halt import halted_question, standing_halt
+from spangate.web.render import render
+from spangate.web.standing import baseline_of, stand
+
+MOST_ROLLOUTS = 100
+MOST_TASKS = 500  # of a rollout for which the gate keeps no totals
+_OF_EACH_AGENT = 8
+_MOST_HALTS = 50
+_MOST_HOLDS = 5
+_ORDER = ("halt", "wait", "promote", "unwatched")
+
+
+class Stop(NamedTuple):
+    agent: str
+    version: str
+    at: float
+    code: str
+    message: str
+    task: str | None
+    retracted: bool
+    link: str  # to its rollout
+
+
+def home(request: Request) -> Response:
+    service, only = service_of(request), as_name(request.query_params.get("agent"))
+    config, now = service.config, service.clock()
+    with service.database.read() as db:
+        halted = halts.halted_versions(db)
+        known = rollouts.recent(db, limits.MAX_ROLLOUTS)
+        by_agent = _by_agent(config, known, halted)
+        shown = (
+            by_agent.get(only, []) if only else [r for own in by_agent.values() for r in own[:_OF_EACH_AGENT]]
+        )
+        questions = [_question(db, rollout) for rollout in shown[:MOST_ROLLOUTS]]
+        trouble: dict[str, Any] = {
+            "stops": _stops(db, halted),
+            "halted": len(halted),
+            "unattributed": halts.unattributed(db, _MOST_HOLDS),
+            "all_unattributed": halts.count_unattributed(db),
+            "unreadable": _unreadable(db, config, now, known),
+        }
+        empty = not known and not tasks.page(db, {}, 2**62, 1)
+    standings = [stand(service, question, MOST_TASKS) for question in questions]
+    standings.sort(key=lambda s: (_ORDER.index(s.state), -s.rollout.first_seen if s.rollout else 0))
+    agents = [
+        (agent, [s for s in standings if s.source.agent == agent], len(by_agent.get(agent, [])))
+        for agent in ([only] if only else by_agent)
+    ]
+    return render(
+        request,
+        "home.html",
+        agents=agents,
+        only=only,
+        empty=empty,
+        problems=service.problems(),
+        origin=str(request.base_url).rstrip("/"),
+        most_tasks=MOST_TASKS,
+        **trouble,
+    )
+
+
+def _by_agent(config: Config, known: list[Rollout], halted: set[tuple[str, str]]) -> dict[str, list[Rollout]]:
+    """Agents with a halt come first, then those of the config. Each has its latest rollout first."""
+    found: dict[str, list[Rollout]] = defaultdict(list, {agent: [] for agent in config.agents})
+    for rollout in known:
+        found[rollout.agent].append(rollout)
+    troubled = {agent for agent, _ in halted}
+    return {a: found[a] for a in sorted(found, key=lambda a: (a not in troubled, a not in config.agents, a))}
+
+
+def _question(db: Session, rollout: Rollout) -> Question:
+    """A halted comparison, else the one last asked about."""
+    rows = sorted(rollouts.comparisons_of(db, rollout.source), key=lambda row: row.halt is None)
+    return Question(rollout.source, baseline_of(rows[0]) if rows else None)
+
+
+def _stops(db: Session, halted: set[tuple[str, str]]) -> list[Stop]:
+    latched = latest.latched_versions(db, _MOST_HALTS)
+    others = sorted(halted.difference(latched))[:_MOST_HALTS]
+    stops = [stop for agent, version in latched + others if (stop := _stop(db, agent, version))]
+    return sorted(stops, key=lambda stop: -stop.at)[:_MOST_HALTS]
+
+
+def _stop(db: Session, agent: str, version: str) -> Stop | None:
+    question, row = halted_question(db, agent, version)
+    link = links.rollout(*question)
+    if halt := standing_halt(db, agent, version):
+        return Stop(agent, version, halt.at, halt.code, halt.message, halt.task, bool(halt.retracted), link)
+    if row is None:
+        return None
+    reason = msgspec.json.decode(row.halt or "")[0]
+    entries = history.of_version(db, agent, version, 10)
+    at = next((entry.at for entry in entries if entry.action == "halt"), row.asked_at)
+    return Stop(agent, version, at, reason["code"], reason["message"], None, False, link)
+
+
+def _unreadable(
+    db: Session, config: Config, now: float, known: list[Rollout]
+) -> list[tuple[float, Unreadable]]:
+    """Those that still hold a rollout: a record for `stale_after`, and a gap until a new rollout opens."""
+    stale_after = max(config.of(agent).gate.stale_after for agent in (None, *config.agents))
+    running = [r.began for r in known if now - (r.evidence_at or r.began) < stale_after]
+    since = min([now - stale_after, *running])
+    return [
+        (at, item)
+        for at, item in sources.unreadable(db, _MOST_HOLDS)
+        if at > (since if item.kind == "gap" else now - stale_after)
+    ]

@@ -1,0 +1,40 @@
+"""The addresses of the pages."""
+
+from urllib.parse import quote, urlencode
+
+from spangate.store.samples import Source
+
+
+def address(path: str, **query: object) -> str:
+    """Parameters that are None or empty are left out."""
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def rollout(source: Source, baseline: str | None = None, path: str = "/rollout") -> str:
+    shadow = "true" if source.shadow else None
+    return address(path, agent=source.agent, candidate=source.version, baseline=baseline, shadow=shadow)
+
+
+def halt(agent: str, version: str) -> str:
+    return address("/halt", agent=agent, version=version)
+
+
+def tasks(**filters: object) -> str:
+    return address("/tasks", **filters)
+
+
+def task(task_id: str, **query: object) -> str:
+    # A browser would resolve the dots away, and a route does not match across a line break.
+    if task_id in (".", "..") or "\n" in task_id:
+        return address("/tasks", id=task_id, **query)
+    return address(f"/tasks/{quote(task_id, safe=':')}", **query)
+
+
+def call(task_id: str, index: int) -> str:
+    """Opens the task at this call, wherever in it that is."""
+    return f"{task(task_id, call=index)}#call-{index}"
+
+
+def task_json(task_id: str) -> str:
+    return f"/api/v1/tasks/{quote(task_id, safe='')}"

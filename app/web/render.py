@@ -1,0 +1,75 @@
+"""Templates and static files, and the headers under which they are served."""
+
+import hashlib
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from spangate.collector.values import clip
+from spangate.http.guard import service_of
+from spangate.web import formats, links
+
+STATIC = {"page.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
+
+_POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self';"
+    " form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "X-Content-Type-Options": "nosniff",
+    # Under no-referrer a form posts with "Origin: null", which is refused as coming from another site.
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+@cache
+def _content(name: str) -> bytes:
+    return (files("spangate.web") / "static" / name).read_bytes()
+
+
+@cache
+def _static_link(name: str) -> str:
+    return f"/static/{name}?v={hashlib.sha256(_content(name)).hexdigest()[:10]}"
+
+
+def static_file(name: str) -> Response:
+    return Response(_content(name), 200, _HEADERS | {"Cache-Control": "max-age=86400"}, STATIC[name])
+
+
+_templates = Environment(
+    loader=PackageLoader("spangate.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=formats.visible,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(links=links, static=_static_link)
+_templates.filters.update(
+    age=formats.age,
+    clip=clip,
+    counted=formats.counted,
+    dollars=formats.dollars,
+    element_id=formats.element_id,
+    json_text=formats.json_text,
+    millis=formats.millis,
+    number=formats.count,
+    percent=formats.percent,
+    sentence=formats.sentence,
+    utc=formats.utc,
+)
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+    visitor = getattr(request.state, "caller", None)  # there is none where access was refused
+    html = _templates.get_template(template).render(
+        now=service_of(request).clock(), visitor=visitor, **values
+    )
+    return HTMLResponse(html, status, _HEADERS)

@@ -1,0 +1,62 @@
+"""The routes of the web page, and its errors."""
+
+from http import HTTPStatus
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from spangate.http.guard import GuardedRoute, blocking, service_of
+from spangate.web.halt import to_halt
+from spangate.web.home import home
+from spangate.web.render import STATIC, render, static_file
+from spangate.web.rollout import operation, rollout_page
+from spangate.web.task import task_page
+from spangate.web.task_list import task_list
+
+
+def _static(name: str) -> GuardedRoute:
+    async def serve(request: Request) -> Response:
+        return static_file(name)
+
+    # These hold no secret, and the page that asks for a token needs them.
+    return GuardedRoute("GET", f"/static/{name}", None, serve)
+
+
+async def _signed_in(request: Request) -> Response:
+    return RedirectResponse("/", 302, {"Cache-Control": "no-store"})
+
+
+_SIGN_IN = GuardedRoute("GET", "/sign-in", "operate", _signed_in)
+
+ROUTES = [
+    GuardedRoute("GET", "/", "read", blocking(home)),
+    GuardedRoute("GET", "/halt", "read", blocking(to_halt)),
+    GuardedRoute("GET", "/rollout", "read", blocking(rollout_page)),
+    GuardedRoute("POST", "/rollout/halt", "operate", operation("halt")),
+    GuardedRoute("POST", "/rollout/reset", "operate", operation("reset")),
+    GuardedRoute("GET", "/tasks", "read", blocking(task_list)),
+    GuardedRoute("GET", "/tasks/{id:path}", "read", blocking(task_page)),
+    _SIGN_IN,
+    *map(_static, STATIC),
+]
+
+
+def wants_page(request: Request) -> bool:
+    """Whether an error is for a person: on a page's route, or where a browser has lost its way."""
+    if route := request.scope.get("route"):
+        return route in ROUTES
+    return "text/html" in request.headers.get("accept", "") and not request.url.path.startswith("/api/")
+
+
+def error_page(request: Request, error: HTTPException) -> Response:
+    status, headers = error.status_code, dict(error.headers or {})
+    tokens = not service_of(request).keyring.open
+    if status == 403 and tokens and request.scope.get("route") is _SIGN_IN:
+        # A browser keeps sending the token that it has, and asks for another only after a 401.
+        status, headers = 401, {"WWW-Authenticate": 'Basic realm="spangate"'}
+    message = "there is no page at this address" if error.detail == "Not Found" else error.detail
+    title = HTTPStatus(status).phrase.capitalize()
+    response = render(request, "error.html", status, code=status, title=title, message=message, tokens=tokens)
+    response.headers.update(headers)
+    return response

@@ -1,0 +1,45 @@
+"""A finding in few words, and the part of the config that stands behind it."""
+
+from typing import Any
+
+import yaml
+
+from spangate.collector.calls import Call
+from spangate.scorer.findings import Finding, describe
+from spangate.scorer.policy import AgentPolicy
+
+_SETTINGS = {
+    "unauthorized-tool": "allowed_tools",
+    "false-success": "side_effect_tools",
+    "shadow-side-effect": "side_effect_tools",
+    "unwitnessed-call": "local_tools",
+    "budget": "budget",
+}
+
+
+def gist(finding: Finding, call: Call | None) -> str:
+    """The message without the call and the rule's id, for a place where both are already shown."""
+    text = finding.message.removesuffix(f" ({finding.rule})")
+    if call is None:
+        return text
+    text = text.removeprefix(f"{describe(call)} broke {finding.rule}: ")
+    return text.replace(describe(call), "this call", 1)
+
+
+def configured(policy: AgentPolicy) -> dict[str, str]:
+    """By a finding's rule, the YAML that says it now."""
+    given = policy.model_dump(exclude_defaults=True)
+    own = {rule.pop("id"): rule for rule in given.get("rules", [])}
+    built_in = {rule: {key: given[key]} for rule, key in _SETTINGS.items() if key in given}
+    return {rule: _as_yaml(settings) for rule, settings in (built_in | own).items()}
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes lists on one line, as a config usually has them."""
+
+    def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> Any:
+        return super().represent_sequence(tag, sequence, True)
+
+
+def _as_yaml(settings: dict[str, Any]) -> str:
+    return yaml.dump(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**6).strip()

@@ -1,0 +1,95 @@
+"""Where a rollout stands. Looking changes nothing: asking the gate would start tests that can halt it."""
+
+from typing import Any, NamedTuple
+
+from spangate.config import Config
+from spangate.gate.comparison import Comparison
+from spangate.gate.figures import figures
+from spangate.gate.sample import Arm, Sample
+from spangate.rollouts.gate import Question
+from spangate.rollouts.tally import decode_tally
+from spangate.service import Service
+from spangate.store import latest, rollouts
+from spangate.store.database import Session
+from spangate.store.rollouts import ComparisonRow, Rollout
+from spangate.store.samples import Source
+
+_AFTERMATH = 200  # tasks of any version after the candidate's last, among which the baseline's still show
+
+
+class Window(NamedTuple):
+    """The most recent tasks of a rollout."""
+
+    arms: dict[Arm, list[Sample]]
+    cut: bool  # there may be more
+
+
+class Standing(NamedTuple):
+    source: Source
+    baseline: str | None
+    rollout: Rollout | None
+    state: str  # the gate's decision, or "unwatched" where it has not been asked for one
+    reasons: list[dict[str, Any]]
+    figures: dict[str, Any]
+    watched: bool  # the figures are the gate's own; otherwise they are those of the window
+    window: Window
+
+
+def baseline_of(row: ComparisonRow) -> str | None:
+    """How to ask about this comparison. Naming the candidate twice means no baseline."""
+    return row.baseline or (None if row.shadow else row.version)
+
+
+def stand(service: Service, question: Question, most: int, with_window: bool = False) -> Standing:
+    """Reads at most `most` tasks of each arm."""
+    source, config = question.source, service.config
+    answer = service.gate.glance(question)
+    baseline = answer["baseline"]["version"] if answer["baseline"] else None
+    with service.database.read() as db:
+        rollout, row = rollouts.get(db, source), rollouts.comparison(db, source, baseline or "")
+        watched = bool(row and row.tally)
+        window = Window({}, False)
+        if rollout and (with_window or not watched):
+            window = _window(db, source, baseline, _starts(config, rollout, row), most)
+    if watched:
+        return Standing(
+            source, baseline, rollout, answer["decision"], answer["reasons"], answer, True, window
+        )
+    state, reasons = ("halt", answer["reasons"]) if answer["decision"] == "halt" else ("unwatched", [])
+    counts = _figures(config, source, baseline, window)
+    return Standing(source, baseline, rollout, state, reasons, counts, False, window)
+
+
+def _starts(config: Config, rollout: Rollout, row: ComparisonRow | None) -> dict[Arm, float]:
+    """From when each arm's tasks belong to the rollout."""
+    starts: dict[Arm, float] = {
+        "candidate": rollout.opened_at or 0,
+        "baseline": rollout.opened_at or rollout.first_seen - config.tasks.settle,
+    }
+    return (
+        starts | {arm.name: arm.since for arm in decode_tally(row.tally).arms}
+        if row and row.tally
+        else starts
+    )
+
+
+def _window(db: Session, source: Source, baseline: str | None, starts: dict[Arm, float], most: int) -> Window:
+    own = latest.samples(db, source, most + 1)
+    found: dict[Arm, list[Sample]] = {"candidate": own}
+    if baseline:
+        # The baseline goes on after a candidate has stopped, and would push their shared time out of view.
+        ran = own and own[-1].arrived >= starts["candidate"]
+        before = own[-1].position + _AFTERMATH if ran else 2**62
+        found["baseline"] = latest.samples(db, Source(source.agent, baseline, False), most + 1, before)
+    arms = {arm: [sample for sample in part if sample.arrived >= starts[arm]] for arm, part in found.items()}
+    return Window({arm: part[-most:] for arm, part in arms.items()}, max(map(len, arms.values())) > most)
+
+
+def _figures(config: Config, source: Source, baseline: str | None, window: Window) -> dict[str, Any]:
+    limits = config.of(source.agent).gate
+    comparison = Comparison.new(limits, bool(baseline), source.shadow)
+    for arm, part in window.arms.items():
+        for sample in part:
+            comparison.show(arm, sample, 1)
+    # Pairs rest on the same tasks in both arms, which two windows do not give.
+    return figures(comparison, limits) | {"progress": [], "pairs": None}

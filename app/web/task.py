@@ -1,0 +1,88 @@
+"""The page of one task."""
+
+import math
+from functools import partial
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from spangate.collector.values import clip
+from spangate.http.guard import service_of
+from spangate.http.tasks import number
+from spangate.scorer.pairs import differences
+from spangate.store import halts, rollouts
+from spangate.store.samples import Source
+from spangate.task_reader import find_partner, find_task
+from spangate.web import rules
+from spangate.web.render import render
+from spangate.web.timeline import Timeline, worst_call
+from spangate.web.trace_link import trace_link
+
+STEPS = 100  # on a page
+
+
+def task_page(request: Request) -> Response:
+    service, query = service_of(request), request.query_params
+    config, now = service.config, service.clock()
+    task_id = request.path_params.get("id") or query.get("id", "")
+    with service.database.read() as db:
+        scored = find_task(db, config, now, task_id) or find_task(db, config, now, task_id.strip())
+        if scored is None:
+            raise HTTPException(
+                404,
+                f"there is no task or trace with the id “{clip(task_id, 300)}”. Its spans may not have"
+                " arrived yet, it may have expired, or the trace may hold no agent, model or tool span",
+            )
+        own, other = Timeline(*scored), find_partner(db, config, now, scored[1])
+        verdict = own.verdict
+        lead = _asked_call(query.get("call"), own)
+        version = own.task.version_of(own.task.calls[lead]) if lead is not None else verdict.version
+        source = Source(verdict.agent or "", version or "", verdict.shadow)
+        halted = bool(source.agent and version and halts.standing(db, source.agent, version, 1))
+        has_rollout = rollouts.get(db, source) is not None
+        caused = halts.of_task(db, verdict.id)
+    partner = Timeline(*other) if other else None
+    pages = max(1, math.ceil(max(len(line.steps) for line in (own, partner or own)) / STEPS))
+    page = number(request, "page", 10**9) or (1 if lead is None else own.place_of(lead) // STEPS + 1)
+    page = min(page, pages)
+    return render(
+        request,
+        "task.html",
+        own=own,
+        columns=_columns(own, partner),
+        lead=lead,
+        asked=lead if query.get("call") else None,
+        page=page,
+        pages=pages,
+        shown=slice((page - 1) * STEPS, page * STEPS),
+        source=source if has_rollout or halted else None,
+        halted=halted,
+        retracted=[halt for halt in caused if halt.retracted],
+        gist=rules.gist,
+        configured=rules.configured(config.of(verdict.agent)),
+        gateways=bool(config.gateways),
+        trace_link=partial(trace_link, config.trace_url),
+    )
+
+
+def _asked_call(text: str | None, timeline: Timeline) -> int | None:
+    """The call to lead with."""
+    if not text:
+        return worst_call(timeline.findings)
+    calls = len(timeline.task.calls)
+    if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text) < calls):
+        raise HTTPException(404, f"this task has no such call; it has {calls}, counted from 0")
+    return int(text)
+
+
+def _columns(own: Timeline, partner: Timeline | None) -> list[tuple[Timeline, dict[int, str]]]:
+    """The live task and then its shadow, each with how its calls differ from the other's."""
+    if partner is None:
+        return [(own, {})]
+    live, shadow = (partner, own) if own.verdict.shadow else (own, partner)
+    found = differences(live.task.calls, shadow.task.calls)
+    return [
+        (live, {d.live: d.kind for d in found if d.live is not None}),
+        (shadow, {d.shadow: d.kind for d in found if d.shadow is not None}),
+    ]

@@ -1,0 +1,71 @@
+"""A task as a row of steps, each call with its findings."""
+
+from collections import defaultdict
+from typing import Any, Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from spangate.collector import story
+from spangate.collector.trajectory import Trajectory
+from spangate.scorer.findings import Finding
+from spangate.scorer.scoring import Verdict
+
+_SEVERITIES = ("critical", "failure", "unverified")
+
+
+class Step(NamedTuple):
+    kind: Literal["turn", "approval", "call"]
+    start: int
+    end: int
+    item: Any  # a Turn, an Approval or a Call
+    call: int | None = None  # its index among the task's calls
+
+
+class Timeline:
+    def __init__(self, task: Trajectory, verdict: Verdict) -> None:
+        self.task, self.verdict = task, verdict
+        self.findings = placed_findings(task, verdict)
+        self.findings_at: dict[int | None, list[Finding]] = defaultdict(list)
+        for finding in self.findings:
+            self.findings_at[finding.call].append(finding)
+        steps = [Step("turn", turn.start, turn.end, turn) for turn in story.turns(task)]
+        steps += [Step("approval", a.source.end, a.source.end, a) for a in task.approvals]
+        steps += [Step("call", call.start, call.end, call, i) for i, call in enumerate(task.calls)]
+        self.steps = sorted(steps, key=lambda step: step.start)
+        self.request, self.answer = story.request(task), story.answer(task)
+        self.sub_agents = story.sub_agents(task)
+        self._began = min((event.start for event in task.tree.events if event.start), default=0)
+        self._length = max(1, max(event.end for event in task.tree.events) - self._began)
+
+    def place_of(self, call: int) -> int:
+        return next(place for place, step in enumerate(self.steps) if step.call == call)
+
+    def lead_up(self, call: int) -> list[Step]:
+        """The call before this one and the model's turn after that, which is where a cause usually lies."""
+        before = self.steps[: self.place_of(call)]
+        last = {step.kind: step for step in before}
+        return sorted(last.values(), key=lambda step: step.start)
+
+    def offset_ms(self, step: Step) -> float | None:
+        return (step.start - self._began) / 1e6 if step.start else None
+
+    def bar(self, step: Step) -> tuple[float, float]:
+        """Where it starts and how wide it is, in percent of the task."""
+        left = min(max(0, 100 * (step.start - self._began) / self._length), 97)
+        width = min(max(3, 100 * (step.end - step.start) / self._length), 100 - left)
+        return round(left, 1), round(width, 1)
+
+
+def placed_findings(task: Trajectory, verdict: Verdict) -> list[Finding]:
+    """The worst first. A stored verdict may number the calls otherwise than today's config does."""
+    places = {anchor: index for index, call in enumerate(task.calls) for anchor in call.anchors}
+    found = []
+    for finding in verdict.findings:
+        stored = finding.call if finding.call is not None and finding.call < len(task.calls) else None
+        found.append(replace(finding, call=next((places[a] for a in finding.anchors if a in places), stored)))
+    return sorted(found, key=lambda finding: _SEVERITIES.index(finding.severity))
+
+
+def worst_call(findings: list[Finding]) -> int | None:
+    """The first call with a finding of the worst severity, given findings in that order."""
+    return next((f.call for f in findings if f.call is not None and f.severity == findings[0].severity), None)
