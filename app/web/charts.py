@@ -9,7 +9,7 @@ from spangate.gate.sample import Arm, Sample
 from spangate.scorer.limits import GateLimits
 from spangate.web import formats
 
-_TASKS_A_PERIOD = 25  # of the candidate, on average
+_TASKS_A_PERIOD = 20  # of the candidate, on average
 _PERIODS = (3, 40)
 
 
@@ -56,6 +56,9 @@ class Chart(NamedTuple):
 def charts(arms: dict[Arm, list[Sample]], limits: GateLimits) -> tuple[Chart | None, Chart | None]:
     """Of success, and of latency. None where there is nothing to draw."""
     closed = {arm: [sample for sample in part if sample.outcome != "paused"] for arm, part in arms.items()}
+    own = [sample.arrived for sample in closed.get("candidate", [])]
+    if own and min(own) < (end := max(own)):
+        closed = {arm: [sample for sample in part if sample.arrived <= end] for arm, part in closed.items()}
     times = [sample.arrived for part in closed.values() for sample in part]
     if not times:
         return None, None

@@ -9,7 +9,7 @@ from spangate.collector.trajectory import Trajectory
 from spangate.http.guard import service_of
 from spangate.rollouts.gate import Question
 from spangate.scorer.scoring import Verdict
-from spangate.store import halts, rollouts
+from spangate.store import halts, rollouts, tasks
 from spangate.store.database import Session
 from spangate.store.halts import UNKNOWN, Halt
 from spangate.store.rollouts import ComparisonRow
@@ -38,6 +38,14 @@ def standing_halt(db: Session, agent: str, version: str) -> Halt | None:
     """The first that says most: one at a call before one without, and withdrawn evidence last."""
     found = halts.standing(db, agent, version, _LOOKED_AT)
     return min(found, key=lambda halt: (halt.retracted, not _anchors(halt), not halt.task), default=None)
+
+
+def latest_message(db: Session, halt: Halt) -> str:
+    """A halt keeps the words of its moment, but a call that was only proposed then may have run since."""
+    row, anchors = tasks.get(db, halt.task) if halt.task else None, _anchors(halt)
+    verdict = row.last_verdict() if row else None
+    same = (f for f in (verdict.findings if verdict else []) if f.rule == halt.rule)
+    return next((finding.message for finding in same if anchors.intersection(finding.anchors)), halt.message)
 
 
 def halted_question(db: Session, agent: str, version: str) -> tuple[Question, ComparisonRow | None]:

@@ -17,7 +17,7 @@ from spangate.store.database import Session
 from spangate.store.rollouts import Rollout
 from spangate.store.sources import Unreadable
 from spangate.web import links
-from spangate.web.halt import halted_question, standing_halt
+from spangate.web.halt import halted_question, latest_message, standing_halt
 from spangate.web.render import render
 from spangate.web.standing import baseline_of, stand
 
@@ -104,7 +104,8 @@ def _stop(db: Session, agent: str, version: str) -> Stop | None:
     question, row = halted_question(db, agent, version)
     link = links.rollout(*question)
     if halt := standing_halt(db, agent, version):
-        return Stop(agent, version, halt.at, halt.code, halt.message, halt.task, bool(halt.retracted), link)
+        message = latest_message(db, halt)
+        return Stop(agent, version, halt.at, halt.code, message, halt.task, bool(halt.retracted), link)
     if row is None:
         return None
     reason = msgspec.json.decode(row.halt or "")[0]

@@ -7,7 +7,7 @@ from spangate.scorer.limits import GateLimits
 from spangate.web import formats
 from spangate.web.charts import charts
 from spangate.web.home import MOST_TASKS
-from support.build import AGENT
+from support.build import AGENT, Trace
 from support.pages import injected_task, plain_task, send_closed, text_of
 
 
@@ -58,6 +58,17 @@ def test_halts_come_first_even_of_a_version_that_has_sent_nothing(served):
 
     assert text.index("zebra unborn manual") < text.index("bad build") < text.index("aardvark")
     assert "Halted by ana: bad build" in rollout(served, "unborn", agent="zebra")
+
+
+def test_the_home_page_says_that_a_call_ran_although_its_proposal_made_the_halt(served):
+    task = Trace("eager")
+    served.send(task.model(("wipe", {})))
+    served.decided("halt", "eager")
+    task.call("wipe", {})
+    task.root()
+    send_closed(served, task)
+
+    assert "wipe({}) was executed" in text_of(served.http.get("/"))
 
 
 def test_a_halted_shadow_has_a_rollout_of_its_own(served):
