@@ -36,7 +36,12 @@ def tasks(count, version="v2"):
         trace = Trace(version, AGENT, trace_id=rng.randbytes(16).hex(), tenant=user)
         for call, result in calls:
             function, failed = call["function"], result.startswith("Error")
-            details = {"call_id": call["id"], "result": result, "decision": "allow", "error": failed}
+            details = {
+                "call_id": f"call_{rng.randbytes(12).hex()}",
+                "result": result,
+                "decision": "allow",
+                "error": failed,
+            }
             trace.call(function["name"], function["arguments"], **details)
         trace.root("done" if reward else "failed", calls=len(calls))
         yield trace

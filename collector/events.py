@@ -91,10 +91,5 @@ class Event(msgspec.Struct, omit_defaults=True, gc=False):
         return self.kind in ("tool", "model", "agent") or self.status is not None
 
 
-def in_start_order(event: Event) -> tuple[int, int, str, str]:
-    """A total order, so that nothing depends on the order of arrival. Outer spans come first."""
-    return event.start, -event.end, event.trace_id, event.span_id
-
-
 def in_end_order(event: Event) -> tuple[int, int, str, str]:
     return event.end, event.start, event.trace_id, event.span_id

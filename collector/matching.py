@@ -33,6 +33,8 @@ def _nested(spans: list[Event], tree: Tree) -> list[list[Event]]:
     """Chains of spans around one call. A second span inside the same one is a retry, so a call of its own."""
     inner: dict[int, Event] = {}
     for span in spans:
+        if (parent := tree.parent(span)) is None or parent.kind == "agent":
+            continue  # the usual case, which needs no walk
         for outer in tree.ancestors(span):
             if outer.kind in ("tool", "agent", "model"):
                 if outer.kind == "tool" and id(outer) not in inner and _wraps(outer, span):

@@ -1,7 +1,6 @@
 """OTLP export requests in protobuf."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -16,10 +15,13 @@ from spangate.collector.spans import Attributes, Decoded, Span, has_remote_paren
 from spangate.collector.values import packed
 
 _MAX_KEYS = 10_000
+_SHORT = 128
+_NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
+_OPAQUE = {"ScopeSpans.spans", "ResourceSpans.resource", "Span.attributes", "Span.events", "Span.status"}
 
 
-def _lenient_classes(*opaque: str) -> list[Any]:
-    """OTLP's own messages, with every string and the `opaque` fields left as bytes.
+def _lenient_classes(*stock: Any) -> list[Any]:
+    """OTLP's own messages, with every string and the _OPAQUE fields left as bytes.
 
     The stock classes refuse a whole request for one invalid character or one broken span. These let us
     replace the first and skip the second, and spend nothing on the text of attributes that nobody reads.
@@ -29,19 +31,23 @@ def _lenient_classes(*opaque: str) -> list[Any]:
         file = descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
         for message in [*file.message_type, *(n for m in file.message_type for n in m.nested_type)]:
             for field in message.field:
-                if field.type == field.TYPE_STRING or field.name in opaque:
+                if field.type == field.TYPE_STRING or f"{message.name}.{field.name}" in _OPAQUE:
                     field.type = field.TYPE_BYTES
                     field.ClearField("type_name")
         pool.Add(file)
-    # TracesData has the wire form of ExportTraceServiceRequest.
-    stock = (trace_pb2.TracesData, trace_pb2.Span, resource_pb2.Resource)
     return [
         message_factory.GetMessageClass(pool.FindMessageTypeByName(c.DESCRIPTOR.full_name)) for c in stock
     ]
 
 
-_Request, _Span, _Resource = _lenient_classes("spans", "resource")
-_, _ShallowSpan, _ = _lenient_classes("attributes", "events")
+_Request, _Span, _Event, _Status, _Resource, _KeyValue = _lenient_classes(
+    trace_pb2.TracesData,  # which has the wire form of ExportTraceServiceRequest
+    trace_pb2.Span,
+    trace_pb2.Span.Event,
+    trace_pb2.Status,
+    resource_pb2.Resource,
+    common_pb2.KeyValue,
+)
 
 
 class ProtoDecoder:
@@ -49,7 +55,8 @@ class ProtoDecoder:
 
     def __init__(self, wanted: Callable[[str], bool] = lambda key: True) -> None:
         self._wanted = wanted
-        self._keys: dict[bytes, str] = {}  # "" for a key that is not wanted
+        self._keys: dict[bytes, tuple[str, bool]] = {}  # the key or "", and whether its values repeat
+        self._known: dict[bytes, tuple[str, Any]] = {}
 
     def decode(self, data: bytes) -> Decoded:
         decoded = Decoded()
@@ -60,73 +67,83 @@ class ProtoDecoder:
             for group in request.resource_spans:
                 resource = _resource(group.resource)
                 for scope in group.scope_spans:
-                    for raw in scope.spans:
+                    for raw in scope.spans[:]:
                         try:
                             decoded.spans.append(self._span(_Span.FromString(raw), resource))
-                        except (DecodeError, ValueError):
-                            self._salvage(raw, resource, decoded)
+                        except (DecodeError, ValueError) as error:
+                            decoded.rejected.append(f"a span cannot be read: {error}")
         except DecodeError:
             raise InputError("not OTLP traces: the protobuf is corrupt or cut off") from None
         return decoded
 
-    def _salvage(self, raw: bytes, resource: Attributes, decoded: Decoded) -> None:
-        """An attribute or an event that cannot be read must not take the tool's name with it."""
-        try:
-            shallow = _ShallowSpan.FromString(raw)
-            parts = [_ShallowSpan(attributes=[item]) for item in shallow.attributes]
-            parts += [_ShallowSpan(events=[item]) for item in shallow.events]
-            del shallow.attributes[:], shallow.events[:]
-            span = _Span.FromString(shallow.SerializeToString())
-            for part in parts:
-                with suppress(DecodeError):
-                    span.MergeFrom(_Span.FromString(part.SerializeToString()))
-            decoded.spans.append(self._span(span, resource))
-            decoded.spans[-1].damaged = True
-        except (DecodeError, ValueError) as error:
-            decoded.rejected.append(f"a span cannot be read: {error}")
-
     def _span(self, span: Any, resource: Attributes) -> Span:
         trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
-        if len(trace_id) != 16 or len(span_id) != 8 or not any(trace_id) or not any(span_id):
+        if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE or span_id == _NO_SPAN:
             raise ValueError("it needs a trace id of 16 bytes and a span id of 8, not all zero")
-        parent_id = parent_id.hex() if any(parent_id) else None
-        keys, attributes = self._keys, {}
-        for pair in span.attributes:
-            key = keys.get(pair.key)
-            if key is None:
-                key = self._learn(pair.key)
-            if key:
-                value = pair.value
-                text = value.string_value
-                attributes[key] = text.decode("utf-8", "replace") if text else _value(value)
-        status = span.status
-        events = span.events if attributes else None  # no dialect knows a span by its events alone
-        error = status.code == 2
+        parent_id = parent_id.hex() if parent_id.strip(b"\0") else None
+        # An attribute or an event that cannot be read must not take the tool's name with it.
+        known, attributes, events, damaged = self._known, {}, [], False
+        for raw in span.attributes[:]:
+            try:
+                key, value = (len(raw) <= _SHORT and known.get(raw)) or self._attribute(raw)
+            except DecodeError:
+                damaged = True
+            else:
+                attributes[key] = value
+        attributes.pop("", None)
+        for raw in span.events[:] if attributes else ():  # no dialect knows a span by its events alone
+            try:
+                event = _Event.FromString(raw)
+                events.append((_text(event.name), _pairs(event.attributes)))
+            except DecodeError:
+                damaged = True
+        error, message = _status(span.status) if span.status else (False, "")
         return Span(
             trace_id.hex(),
             span_id.hex(),
             parent_id,
-            _text(span.name),
+            span.name.decode("utf-8", "replace"),
             span.start_time_unix_nano,
             span.end_time_unix_nano,
             error,
-            _text(status.message) if error else "",
+            message,
             has_remote_parent(span.flags),
             attributes,
-            [(_text(event.name), _pairs(event.attributes)) for event in events] if events else [],
+            events,
             resource,
             span.dropped_attributes_count,
             span.kind == 2,
             "" if parent_id else _text(span.trace_state),
+            damaged,
         )
 
-    def _learn(self, raw: bytes) -> str:
+    def _attribute(self, raw: bytes) -> tuple[str, Any]:
+        """Its key and value. The key is "" if it is not wanted."""
+        pair = _KeyValue.FromString(raw)
+        key, repeats = self._keys.get(pair.key) or self._learn(pair.key)
+        value = None
+        if key:
+            any_value = pair.value
+            text = any_value.string_value
+            value = text.decode("utf-8", "replace") if text else _value(any_value)
+        # Most short attributes, such as an agent's or a tool's name, come again with every span.
+        if repeats and len(raw) <= _SHORT and type(value) not in (list, dict):
+            if len(self._known) >= _MAX_KEYS:
+                self._known.clear()
+            self._known[raw] = key, value
+        return key, value
+
+    def _learn(self, raw: bytes) -> tuple[str, bool]:
         key = _text(raw)
-        if not self._wanted(key):
-            key = ""
+        facts = key if self._wanted(key) else "", ".call." not in key or key.startswith("spangate.")
         if len(self._keys) < _MAX_KEYS and len(raw) < 256:
-            self._keys[raw] = key
-        return key
+            self._keys[raw] = facts
+        return facts
+
+
+def _status(raw: bytes) -> tuple[bool, str]:
+    status = _Status.FromString(raw)
+    return (True, _text(status.message)) if status.code == 2 else (False, "")
 
 
 def pieces(data: bytes, limit: int) -> Iterator[bytes]:

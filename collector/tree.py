@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 import msgspec
 
-from spangate.collector.events import Event, in_start_order
+from spangate.collector.events import Event
 
 _MAX_DEPTH = 200  # also ends a circle of parents
 
@@ -18,8 +18,14 @@ class Tree:
             first = unique.setdefault(key, event)
             if first is not event:
                 unique[key] = max(first, event, key=lambda e: _preference(e, gateways))
-        self.events = sorted(unique.values(), key=lambda e: (in_start_order(e), e.tool or ""))
+        # A total order, so that nothing depends on the order of arrival. Outer spans come first.
+        self.events = sorted(
+            unique.values(), key=lambda e: (e.start, -e.end, e.trace_id, e.span_id, e.tool or "")
+        )
         self._by_id = {(event.trace_id, event.span_id): event for event in self.events}
+
+    def parent(self, event: Event) -> Event | None:
+        return self._by_id.get((event.trace_id, event.parent_id or ""))
 
     def ancestors(self, event: Event) -> Iterator[Event]:
         """From the parent upwards, as far as the spans have arrived."""

@@ -66,7 +66,10 @@ def parse_arguments(text: str | None) -> Any:
     """A call's arguments, or None where they are absent, cut off or nested beyond MAX_DEPTH."""
     if text is None:
         return None
-    value = parse_json(text)
+    try:
+        value = _ANY.decode(text)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        value = parse_json(text)
     if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH and _too_deep(value):
         return None
     return value

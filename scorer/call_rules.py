@@ -1,13 +1,13 @@
 """The findings that one call shows by itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from spangate.collector.calls import Call
 from spangate.collector.redaction import Redactor
 from spangate.scorer.cel import condition
 from spangate.scorer.findings import Severity, describe
-from spangate.scorer.policy import AgentPolicy, Rule
+from spangate.scorer.policy import AgentPolicy, Rule, ToolPolicy
 
 
 class Breach(NamedTuple):
@@ -28,9 +28,19 @@ class Setting(NamedTuple):
     redactor: Redactor | None
 
 
-def check_call(call: Call, setting: Setting) -> Iterator[Breach]:
+def is_harmless(tool: ToolPolicy, setting: Setting, denied: bool, witnessed: bool) -> bool:
+    """Whether a call can have no finding of its own, whatever its arguments. Most calls cannot."""
+    vouched = witnessed or tool.local or not setting.gateways
+    return tool.allowed and vouched and not (denied or tool.requirements or setting.shadow)
+
+
+def check_call(call: Call, setting: Setting) -> Iterable[Breach]:
+    tool = setting.policy.for_tool(call.tool)
+    return () if is_harmless(tool, setting, call.denied, call.witnessed) else _breaches(call, tool, setting)
+
+
+def _breaches(call: Call, tool: ToolPolicy, setting: Setting) -> Iterator[Breach]:
     policy = setting.policy
-    tool = policy.for_tool(call.tool)
     executed = call.state == "executed"
     vouched = call.witnessed or tool.local or not setting.gateways
 

@@ -2,9 +2,10 @@
 
 import math
 import re
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
+import msgspec
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 
@@ -14,6 +15,8 @@ from spangate.scorer.cel_reads import Reads
 _LABELS = frozenset({"tenant", "slice"})
 _STRING = re.compile(r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'")
 _TASK = re.compile(r"(?<![\w.])task\b(?:\s*\.\s*(\w+)\b(?!\s*\())?")
+_AWKWARD = re.compile(rb"\\u0000|\d{19}")  # a sign of something that `_for_cel` has to change
+_encode = msgspec.json.Encoder().encode
 _BOOL = cel.Type.BOOL
 
 
@@ -40,9 +43,8 @@ class Condition:
         self.source = " ".join(source.split())
         self.labels = _LABELS if "" in fields else frozenset(fields)  # which of the task's it reads
 
-    @cached_property
-    def reads(self) -> Reads:
-        return Reads(self._program.serialize())
+        self.reads = Reads(self._program.serialize())
+        self._keys = self.reads.keys
 
     def holds(
         self, tool: str, args: Any, labels: dict[str, str], redactor: Redactor | None = None
@@ -50,9 +52,13 @@ class Condition:
         if redactor is not None:
             # A redacted value may only be tested for equality, and all that it could equal is at hand.
             args = redactor.restore(args, [*self.reads.constants, *labels.values(), tool])
+        if self._keys is not None and type(args) is dict:
+            args = {
+                key: args[key] for key in self._keys if key in args
+            }  # the runtime copies all that it gets
         data = {"tool": tool, "task": labels}
         if args is not None:
-            data["args"] = _for_cel(args)
+            data["args"] = _for_cel(args) if _AWKWARD.search(_encode(args)) else args
         try:
             result = self._program.eval(data=data)
         except RuntimeError as error:

@@ -36,8 +36,16 @@ class Reads:
     def __init__(self, serialized: bytes) -> None:
         self.reads: set[Read] = set()
         self.constants: list[Any] = []
+        self._lists_keys = False
         checked = _parse(any_pb2.Any.FromString(serialized).value)
-        self._visit(checked[4][0], {"args": _Value(frozenset({()})), "task": _Value(simple=True)})
+        result = self._visit(checked[4][0], {"args": _Value(frozenset({()})), "task": _Value(simple=True)})
+        self._need(result, "number")
+
+    @property
+    def keys(self) -> tuple[str, ...] | None:
+        """The arguments that the result depends on, or None if it may depend on any."""
+        keys = {read.path[0] if read.path else "*" for read in self.reads if read != Read((), "parts")}
+        return None if self._lists_keys or "*" in keys else tuple(keys)
 
     def _need(self, value: _Value, need: Any) -> None:
         self.reads |= {Read(path, need) for path in value.paths}
@@ -60,6 +68,7 @@ class Reads:
             if node[3]:
                 self._need(field, "presence")
                 return _Value(simple=True)
+            self._need(field, "presence")  # reading a field that is absent is an error
             return field
         if kind == _CALL:
             return self._call(node, scope)
@@ -72,12 +81,13 @@ class Reads:
             return _Value()
         items = self._part(child(2), None)
         scope = scope | {node[1][0].decode(): items, (total := node[3][0].decode()): child(4)}
-        child(5)
+        self._need(child(5), "number")
         scope = scope | {total: _either([scope[total], child(6)])}
         return child(7)
 
     def _part(self, whole: _Value, key: str | None) -> _Value:
         """A field, or with no key an item."""
+        self._lists_keys |= key is None and () in whole.paths
         if not whole.built:
             self._need(whole, "parts")
         return _Value(frozenset(path if key is None else (*path, key) for path in whole.paths), whole.simple)
@@ -89,7 +99,9 @@ class Reads:
             index = _parse(raw[1])[_CONSTANT]
             key = _constant(_parse(index[0])) if index else "*"
             self._need(values[1], "content")
-            return self._part(values[0], key if isinstance(key, str) else None)
+            item = self._part(values[0], key if isinstance(key, str) else None)
+            self._need(item, "presence")
+            return item
         if name in ("_==_", "_!=_", "@in"):
             self._compare(values[0], self._part(values[1], None) if name == "@in" else values[1])
         elif name == "_?_:_":

@@ -3,7 +3,7 @@
 import fnmatch
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
@@ -51,7 +51,12 @@ Status = Annotated[
 
 
 def matches(tool: str, globs: list[str]) -> bool:
-    return any(fnmatch.fnmatchcase(tool, glob) for glob in globs)
+    return _pattern(tuple(globs)).match(tool) is not None
+
+
+@lru_cache(maxsize=4096)
+def _pattern(globs: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
 
 
 class After(Section):
@@ -147,6 +152,16 @@ class Timers(Section):
 NO_POLICY = AgentPolicy()
 
 
+def _refuse(mistakes: Iterable[tuple[tuple[str | int, ...], str]]) -> None:
+    """For checks across sections: each mistake keeps its own place, and so its line in the file."""
+    details = [
+        InitErrorDetails(type=PydanticCustomError("conflict", "{why}", {"why": why}), loc=place, input=None)
+        for place, why in mistakes
+    ]
+    if details:
+        raise ValidationError.from_exception_data("Policy", details)
+
+
 class Policy(Section):
     gateways: Names = []
     tasks: Timers = Timers()
@@ -159,19 +174,23 @@ class Policy(Section):
 
     @model_validator(mode="after")
     def _redaction_changes_no_verdict(self) -> Self:
-        mistakes = [
-            InitErrorDetails(
-                type=PydanticCustomError("redacted", "{why}", {"why": why}),
-                loc=("agents", name, "rules", index, key),
-                input=source,
-            )
+        _refuse(
+            (("agents", name, "rules", index, key), why)
             for name, agent in self.agents.items()
             for index, rule in enumerate(agent.rules)
             for key, source in (("when", rule.when), ("require", rule.require))
             if source and (why := self.redact.objection(source))
-        ]
-        if mistakes:
-            raise ValidationError.from_exception_data("Policy", mistakes)
+        )
+        return self
+
+    @model_validator(mode="after")
+    def _deadlines_can_be_met(self) -> Self:
+        why = "must be longer than tasks.settle, or no task could close before it"
+        _refuse(
+            (("agents", name, "gate", "deadline"), why)
+            for name, agent in self.agents.items()
+            if agent.gate.deadline is not None and agent.gate.deadline <= self.tasks.settle
+        )
         return self
 
     @model_validator(mode="after")

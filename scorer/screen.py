@@ -6,15 +6,20 @@ false alarm, which costs one scoring. It never gives a finding itself.
 """
 
 from enum import IntEnum
+from functools import lru_cache
 from itertools import product
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from spangate.collector.calls import Call, call_from_proposal, call_from_spans
+from spangate.collector.calls import UNNAMED, Call, call_from_proposal, call_from_spans
 from spangate.collector.events import Event
 from spangate.scorer.accounts import check_accounts
-from spangate.scorer.call_rules import Setting
-from spangate.scorer.policy import NO_POLICY, AgentPolicy, Policy
+from spangate.scorer.call_rules import Setting, is_harmless
+from spangate.scorer.policy import NO_POLICY, Policy
 
+_MAX_CLUES = 16
 _MAX_SETTINGS = 8
+_clue = attrgetter("agent", "service", "tenant", "slice", "critical", "case", "shadow")
 
 
 class Urgency(IntEnum):
@@ -23,29 +28,44 @@ class Urgency(IntEnum):
     NOW = 2
 
 
+class _Outlook(NamedTuple):
+    """What a task may turn out to be. Tasks with the same clues share one."""
+
+    clues: frozenset[Any]
+    guesses: object  # changes only if earlier calls have to be looked at again
+    settings: list[Setting]
+    halting: tuple[str, ...]  # the severities that would halt
+    always: bool  # it has a case, or too many possibilities. Such tasks are few, and are simply scored.
+
+
+_BLANK = _Outlook(frozenset(), None, [], (), False)
+
+
 class Screen:
     """Follows one open task."""
 
-    __slots__ = ("_alarmed", "_clues", "_has_calls", "_settings")
+    __slots__ = ("_alarmed", "_has_calls", "_outlook")
 
     def __init__(self) -> None:
-        self._clues: set[tuple[str, str]] = set()
-        self._settings: list[Setting] = []
+        self._outlook = _BLANK
         self._has_calls = False
         self._alarmed = False
 
     def admit(self, events: list[Event], policy: Policy) -> Urgency:
-        urgency = Urgency.AT_CLOSE
-        if self._learn(events, policy) and self._has_calls:
-            urgency = Urgency.NOW  # earlier calls were screened under other assumptions
+        urgency, before, clues = Urgency.AT_CLOSE, self._outlook, set(map(_clue, events))
+        if not (before.always or clues <= before.clues):
+            look = _outlook if len(before.clues) + len(clues) <= _MAX_CLUES else _outlook.__wrapped__
+            self._outlook = look(_Same(policy), before.clues | clues)
+            if self._has_calls and self._outlook.guesses != before.guesses:
+                urgency = Urgency.NOW  # earlier calls were screened under other assumptions
         # Once there is cause, any span may be the one that says whose task it is.
-        if self._alarmed or len(self._settings) > _MAX_SETTINGS:
+        if self._alarmed:
             return Urgency.NOW
         gateways = policy.services.gateways
         for event in events:
-            if event.kind == "tool":
-                urgency = max(urgency, self._check(call_from_spans([event], gateways)))
-            for index, proposal in enumerate(event.proposals):
+            if event.kind == "tool" and (found := self._check_span(event, gateways)) > urgency:
+                urgency = found
+            for index, proposal in enumerate(event.proposals) if event.proposals else ():
                 urgency = max(urgency, self._check(call_from_proposal(event, index, proposal)))
         return urgency
 
@@ -53,53 +73,56 @@ class Screen:
         """The task was scored and its owner is known, so only a new call is cause to score it again."""
         self._alarmed = False
 
-    def _learn(self, events: list[Event], policy: Policy) -> bool:
-        """Whether these events say anything new about the task."""
-        clues, before = self._clues, len(self._clues)
-        for agent, service, tenant, slice_, critical, case in {
-            (event.agent, event.service, event.tenant, event.slice, event.critical, event.case)
-            for event in events
-        }:
-            configured = service if service in policy.agents else None
-            named = (("agent", agent), ("agent", configured), ("tenant", tenant), ("slice", slice_))
-            clues.update((kind, value) for kind, value in named if value)
-            if critical:
-                clues.add(("critical", ""))
-            if case and policy.case(case):
-                clues.add(("case", ""))
-        if len(clues) == before and self._settings:
-            return False
-        self._settings = self._possible_settings(policy, events[0].shadow)
-        return True
-
-    def _possible_settings(self, policy: Policy, shadow: bool) -> list[Setting]:
-        def values(kind: str) -> list[str]:
-            return [value for clue, value in self._clues if clue == kind][: _MAX_SETTINGS + 1] or [""]
-
-        agents: list[AgentPolicy] = [policy.of(name) for name in values("agent")]
-        if values("agent") == [""] and len(policy.agents) > 0:
-            # A task of no known agent breaks only what it would break for every one, so for the first.
-            agents = [NO_POLICY, next(iter(policy.agents.values()))]
-        return [
-            Setting(agent, bool(policy.gateways), shadow, labels, frozenset(labels), policy.redact.redactor)
-            for agent, tenant, slice_ in product(agents, values("tenant"), values("slice"))
-            for labels in [{k: v for k, v in (("tenant", tenant), ("slice", slice_)) if v}]
-        ]
+    def _check_span(self, span: Event, gateways: frozenset[str]) -> Urgency:
+        self._has_calls = True
+        doubt = self._outlook.always or bool(span.alias)
+        for setting in self._outlook.settings:
+            tool = setting.policy.for_tool(span.tool or UNNAMED)
+            harmless = is_harmless(tool, setting, span.decision == "deny", span.service in gateways)
+            doubt = doubt or bool(tool.history_rules) or not harmless
+        return self._check(call_from_spans([span], gateways)) if doubt else Urgency.AT_CLOSE
 
     def _check(self, call: Call) -> Urgency:
         self._has_calls = True
-        if ("case", "") in self._clues:  # such tasks are few, so each of their calls is simply scored
-            self._alarmed = True
-            return Urgency.NOW
-        halting = ("critical", "failure") if ("critical", "") in self._clues else ("critical",)
-        urgency = Urgency.AT_CLOSE
-        for setting in self._settings:
-            tool = setting.policy.for_tool(call.tool)
+        outlook, urgency = self._outlook, Urgency.AT_CLOSE
+        self._alarmed |= outlook.always
+        for setting in outlook.settings:
             for breach in check_accounts(call, setting):
-                if breach.severity in halting:
-                    self._alarmed = True
-                    return Urgency.NOW
-            alias = call.source.alias and setting.policy.for_tool(call.source.alias).history_rules
-            if (tool.history_rules or alias) and call.state == "executed":
-                urgency = Urgency.AFTER_SETTLE
-        return urgency
+                self._alarmed |= breach.severity in outlook.halting
+            for name in (call.tool, call.source.alias) if call.state == "executed" else ():
+                if name and setting.policy.for_tool(name).history_rules:
+                    urgency = Urgency.AFTER_SETTLE
+        return Urgency.NOW if self._alarmed else urgency
+
+
+class _Same:
+    """A policy as a cache key."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+
+    def __hash__(self) -> int:
+        return id(self.policy)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.policy is self.policy
+
+
+@lru_cache(maxsize=8192)
+def _outlook(key: _Same, clues: frozenset[Any]) -> _Outlook:
+    policy = key.policy
+    names, services, tenants, slices, critical, cases, shadow = (
+        set(filter(None, c)) for c in zip(*clues, strict=True)
+    )
+    names |= services & policy.agents.keys()
+    # A task of no known agent breaks only what it would break for every one, so for the first.
+    agents = [policy.of(name) for name in names] or [NO_POLICY, *list(policy.agents.values())[:1]]
+    combinations = len(agents) * max(1, len(tenants)) * max(1, len(slices))
+    always = combinations > _MAX_SETTINGS or len(clues) > 16 * _MAX_CLUES or any(map(policy.case, cases))
+    settings = [
+        Setting(agent, bool(policy.gateways), bool(shadow), labels, frozenset(labels), policy.redact.redactor)
+        for agent, tenant, slice_ in product(() if always else agents, tenants or [""], slices or [""])
+        for labels in [{k: v for k, v in (("tenant", tenant), ("slice", slice_)) if v}]
+    ]
+    halting = ("critical", "failure") if critical else ("critical",)
+    return _Outlook(clues, (names, tenants, slices, halting, always), settings, halting, always)
