@@ -14,7 +14,6 @@ from prometheus_client.registry import Collector
 from spangate.config import Config
 from spangate.gate.halt_event import HaltEvent
 from spangate.gate.triggers.base import Notice, Outcome, Trigger, Undelivered
-from spangate.gate.triggers.kinds import check_secrets
 from spangate.gauges import gauge
 from spangate.store import halts, history, outbox, rollouts
 from spangate.store.database import Database, Session, StoreError
@@ -41,7 +40,6 @@ class Dispatcher(Collector):
         clock: Callable[[], float],
         registry: CollectorRegistry,
     ) -> None:
-        check_secrets(config().triggers)
         self._database = database
         self._config = config
         self._clock = clock

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from spangate import limits
+from spangate.collector import prices
 from spangate.collector.errors import InputError
 from spangate.collector.reader import Encoding
 from spangate.config import Config
@@ -84,6 +85,8 @@ class Inlet:
         metrics.store_delay.observe(now - began)
         events = [event for parcel in parcels for event in parcel.events]
         metrics.spans["malformed"].inc(sum([event.malformed for event in events]))
+        if any([event.model for event in events]):  # noqa: C419 (a list is quicker)
+            prices.load_in_background()
         services = Counter([event.service for event in events])
         for gateway in self._config.gateways:
             metrics.gateway_spans.labels(gateway).inc(services[gateway])

@@ -1,4 +1,4 @@
-"""Reading the config file again when it changes, or when asked to."""
+"""Reading the config again when its file or its suite changes, or when asked to."""
 
 import logging
 from collections.abc import Callable
@@ -12,23 +12,28 @@ log = logging.getLogger("spangate")
 
 
 class Reloader:
-    def __init__(self, path: Path, apply: Callable[[Config], None], loaded: bytes | None) -> None:
-        """`loaded` is what the file held before the config in use was read. `apply` may raise InputError."""
+    def __init__(self, path: Path) -> None:
         self._path = path
-        self._apply = apply
-        self._tried = self._seen = loaded
+        self._watched = [path]
+        self._tried = self._seen = self._state()
         self.asked = False
         self.ok = True
 
-    def check(self) -> None:
+    def load(self) -> Config:
+        config = load_config(self._path)
+        self._watched[1:] = [self._path.parent / config.suite] if config.suite else []
+        self._tried = self._seen = self._tried[:1] + self._state()[1:]
+        return config
+
+    def check(self, apply: Callable[[Config], None]) -> None:
         """Call it about once a second. A change must be seen twice, since half a file can be a valid one."""
-        content, before = content_of(self._path), self._seen
+        content, before = self._state(), self._seen
         self._seen = content
         if not (self.asked or self._tried != content == before):
             return
         self._tried, self.asked = content, False
         try:
-            self._apply(load_config(self._path))
+            apply(self.load())
         except InputError as error:
             self.ok = False
             for line in str(error).split("\n"):
@@ -37,9 +42,13 @@ class Reloader:
             self.ok = True
             log.info("reloaded %s", self._path)
 
+    def _state(self) -> list[object]:
+        return list(map(_state_of, self._watched))
 
-def content_of(path: Path) -> bytes | None:
+
+def _state_of(path: Path) -> object:
     try:
-        return path.read_bytes()
+        status = path.stat()
     except OSError:
         return None
+    return status.st_ino, status.st_size, status.st_mtime_ns

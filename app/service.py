@@ -12,6 +12,7 @@ from spangate.collector.kafka.consumer import Consumer, Subscription
 from spangate.config import Config
 from spangate.dispatcher import Dispatcher
 from spangate.gate.halt_event import HaltEvent
+from spangate.gate.triggers.kinds import check_secrets
 from spangate.gauges import Gauges
 from spangate.housekeeping import Housekeeping
 from spangate.inlet import Inlet
@@ -113,7 +114,7 @@ class Service:
 
     def _chores(self) -> None:
         if self.reloader:
-            self.reloader.check()
+            self.reloader.check(self.use)
         self.housekeeping.run(self.config.retention)
 
     def _tell_halts(self, halts: list[HaltEvent]) -> None:
@@ -134,4 +135,5 @@ def _secrets(config: Config) -> Keyring:
     """Raises InputError if the environment lacks something that the config needs."""
     if config.redact.redactor and len(os.environ.get(KEY_VARIABLE, "").strip()) < 16:
         raise InputError(f"redact needs a secret of at least 16 characters in {KEY_VARIABLE}")
+    check_secrets(config.triggers)
     return Keyring(config.tokens)

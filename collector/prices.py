@@ -1,9 +1,10 @@
 """What a model call cost: as reported, by the config's prices, or by the list that genai-prices ships."""
 
+import threading
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from spangate.collector.events import Event
@@ -83,6 +84,12 @@ def _tiers(name: str, provider: str | None, half_hour: int) -> Tiers:
 def _rate(rate: Any, start: int) -> float:
     reached = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= start]
     return float(reached[-1] if reached else getattr(rate, "base", rate) or 0)
+
+
+@cache
+def load_in_background() -> None:
+    """The price list takes a second to load, which should not hold up a halt."""
+    threading.Thread(target=_find, args=["", None], name="prices", daemon=True).start()
 
 
 @lru_cache(maxsize=4096)

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
+import re2
 
 from spangate.collector.events import Event
 from spangate.collector.values import MAX_TEXT, as_text, parse_arguments
@@ -53,6 +54,16 @@ def _under(paths: frozenset[Path], key: str) -> Paths:
     return Paths(frozenset(rest - {()}), () in rest)
 
 
+def compile_pattern(pattern: str) -> Any:
+    """RE2 takes linear time. Python's own engine can be held for minutes by a span's text."""
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise ValueError(f"{pattern!r} is not an RE2 expression: {error.args[0].decode()}") from None
+
+
 class Redactor:
     def __init__(
         self, key: bytes, paths: Iterable[str], patterns: Iterable[str], keep: Iterable[str]
@@ -61,7 +72,7 @@ class Redactor:
         self._key = hashlib.sha256(key).digest()
         self.paths = Paths.parse(paths)
         self.keep = Paths.parse(keep)
-        self.patterns = [re.compile(pattern) for pattern in patterns]
+        self.patterns = [compile_pattern(pattern) for pattern in patterns]
 
     def token(self, value: Any) -> str:
         canonical = msgspec.json.encode(_whole_numbers(value), order="sorted")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from spangate.collector.redaction import Path, Paths, Redactor
+from spangate.collector.redaction import Path, Paths, Redactor, compile_pattern
 from spangate.scorer.cel import condition
 from spangate.scorer.cel_reads import Read
 from spangate.scorer.fields import Names, Section
@@ -28,10 +28,7 @@ def _paths(paths: list[str]) -> list[str]:
 
 def _patterns(patterns: list[str]) -> list[str]:
     for pattern in patterns:
-        try:
-            re.compile(pattern)
-        except re.error as error:
-            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+        compile_pattern(pattern)
     return patterns
 
 

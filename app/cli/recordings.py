@@ -21,9 +21,7 @@ def read_files(paths: list[Path], policy: Policy) -> list[Event]:
     with file_progress("Reading", paths) as advance:
         records = files.records(paths, advance, skipped.append)
         events = [event for record in records for event in files.read_record(record, reader)]
-    if skipped:
-        names = ", ".join(path.name for path in skipped[:3]) + (", ..." if len(skipped) > 3 else "")
-        _warn(f"skipped {len(skipped)} of the files, which are not traces: {names}")
+    warn_of_skipped(skipped)
     if malformed := sum(event.malformed for event in events):
         _warn(f"{malformed} of the spans had an unexpected shape, and some of their details were lost")
     if not any(map(shows_task, events)):
@@ -34,6 +32,12 @@ def read_files(paths: list[Path], policy: Policy) -> list[Event]:
 
 def score_files(paths: list[Path], policy: Policy) -> list[tuple[Trajectory, Verdict]]:
     return list(score_recording(read_files(paths, policy), policy))
+
+
+def warn_of_skipped(skipped: list[Path]) -> None:
+    if skipped:
+        names = ", ".join(path.name for path in skipped[:3]) + (", ..." if len(skipped) > 3 else "")
+        _warn(f"skipped {len(skipped)} of the files, which are not traces: {names}")
 
 
 def _warn(message: str) -> None:

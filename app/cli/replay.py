@@ -1,5 +1,6 @@
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,6 +22,7 @@ def replay(
 ) -> None:
     """Send recorded traces to a service, a Collector or a Kafka topic."""
     from spangate.cli.output import file_progress
+    from spangate.cli.recordings import warn_of_skipped
     from spangate.collector.files import read_record, records
     from spangate.collector.reader import Reader
 
@@ -29,8 +31,10 @@ def replay(
         raise InputError("--to must be http://HOST:PORT or kafka://BOOTSTRAP/TOPIC")
     # Everything is checked before anything is sent: half a recording would leave abandoned tasks behind.
     reader = Reader()
+    skipped: list[Path] = []
     with file_progress("Reading", files) as advance:
-        found = [(record, len(read_record(record, reader))) for record in records(files, advance)]
+        found = [(one, len(read_record(one, reader))) for one in records(files, advance, skipped.append)]
+    warn_of_skipped(skipped)
     spans = sum(count for _, count in found)
     if not spans:
         raise InputError(f"{', '.join(map(str, files))}: no spans to send")

@@ -33,15 +33,15 @@ def serve(
 ) -> None:
     """Run the service: take spans, score tasks, and answer for the gate."""
     from spangate.collector.kafka.consumer import Subscription
-    from spangate.config import load_config
+    from spangate.config import Config
     from spangate.http.guard import is_loopback
     from spangate.http.server import Address, bind, http_server
-    from spangate.reloader import Reloader, content_of
+    from spangate.reloader import Reloader
     from spangate.service import Service
     from spangate.store.opening import open_store
 
-    loaded = content_of(config) if config else None
-    settings = load_config(config)
+    reloader = Reloader(config) if config else None
+    settings = reloader.load() if reloader else Config()
     addresses = [Address.parse(text) for text in (listen, grpc) if text]
     exposed = [address for address in addresses if not is_loopback(address.host)]
     if exposed and not settings.tokens and not allow_anonymous:
@@ -58,8 +58,8 @@ def serve(
         listener = stack.enter_context(bind(addresses[0]))
         subscription = Subscription(kafka, topic, group) if kafka else None
         service = stack.enter_context(Service(settings, store, subscription))
-        if config:
-            service.reloader = reloader = Reloader(config, service.use, loaded)
+        service.reloader = reloader
+        if reloader:
             signal.signal(signal.SIGHUP, lambda *_: setattr(reloader, "asked", True))
         url = stack.enter_context(http_server(service, listener))
         if grpc:

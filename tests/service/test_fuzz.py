@@ -4,6 +4,7 @@ import json
 import os
 import random
 from contextlib import suppress
+from copy import deepcopy
 
 import msgspec
 import pytest
@@ -49,13 +50,15 @@ def damage(value, rng):
         keys = list(value) if isinstance(value, dict) else range(len(value))
         key = "attributes" if "attributes" in keys and rng.random() < 0.7 else rng.choice(keys)
         value[key] = (
-            rng.choice(ODD_VALUES) if key == "value" and rng.random() < 0.3 else damage(value[key], rng)
+            deepcopy(rng.choice(ODD_VALUES))
+            if key == "value" and rng.random() < 0.3
+            else damage(value[key], rng)
         )
         return value
     return (
         value[: rng.randrange(len(value) + 1)]
         if isinstance(value, str) and rng.random() < 0.5
-        else rng.choice(ODD)
+        else deepcopy(rng.choice(ODD))
     )
 
 

@@ -39,12 +39,25 @@ def test_a_new_config_takes_effect_and_a_bad_one_is_refused(tmp_path):
 
 def test_a_file_caught_while_it_is_written_is_not_loaded(tmp_path):
     path, loaded = tmp_path / "c.yaml", []
-    reloader = Reloader(path, loaded.append, None)
-    for text in ("gateways: [a]", "gateways: [a]\nagents: {b: {}}", "gateways: [a]\nagents: {b: {}}"):
+    reloader = Reloader(path)
+    for text in ("gateways: [a]", "gateways: [a]\nagents: {b: {}}"):
         path.write_text(text)
-        reloader.check()
-    reloader.check()
+        reloader.check(loaded.append)
+    for _ in range(2):
+        reloader.check(loaded.append)
     assert [list(config.agents) for config in loaded] == [["b"]]
+
+
+def test_a_changed_suite_is_loaded(tmp_path):
+    path, loaded = tmp_path / "c.yaml", []
+    path.write_text("suite: suite.yaml")
+    suite = "revision: r1\ncases: [{id: %s, want_status: done, unchecked: [calls, cost, latency]}]"
+    (tmp_path / "suite.yaml").write_text(suite % "a")
+    (reloader := Reloader(path)).load()
+    (tmp_path / "suite.yaml").write_text(suite % "other")
+    for _ in range(4):
+        reloader.check(loaded.append)
+    assert [config.case("other") is not None for config in loaded] == [True]
 
 
 def test_a_reload_cannot_remove_every_token(tmp_path, monkeypatch):
