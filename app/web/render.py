@@ -47,7 +47,6 @@ _templates = Environment(
     autoescape=True,
     undefined=StrictUndefined,
     finalize=formats.visible,
-    trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
 )

@@ -76,6 +76,7 @@ def test_a_halted_shadow_has_a_rollout_of_its_own(served):
     served.gate("copy", "real", shadow="true")
 
     assert f"/rollout?agent={AGENT}&amp;candidate=copy&amp;shadow=true" in served.http.get("/").text
+    assert "copy in shadow against real" in text_of(served.http.get("/"))
     assert "Pairs 1 Different outcome 1" in rollout(served, "copy", shadow="True")
 
 
