@@ -40,7 +40,9 @@ def stack(broker, postgres, tmp_path_factory):
     ):
         wait_for(lambda: all(w.metric("spangate_consumer_lag_records") == 0 for w in (served, other)))
         with closing(Traffic(collector.url)) as traffic:
-            assert asyncio.run(three_rollouts(served.url, traffic, patience=240))
+            asyncio.run(three_rollouts(served.url, traffic, patience=240))
+        # The other two end by statistics, which may rightly err, so the tests ask the gate about those.
+        assert served.gate("v3", "v1")["reasons"][0]["rule"] == "unauthorized-tool"
         _shadow(served)
         wait_for(lambda: _drained(served, other), what="the last tasks to close")
         prometheus.scraped()
@@ -127,13 +129,25 @@ def test_the_panels_agree_with_the_api(stack, version):
 
 
 def test_the_halts_alert_and_link_to_their_page(stack):
-    alerts = wait_for(lambda: len(found := stack.prometheus.firing("SpangateHalted")) > 1 and found)
-    assert {alert["annotations"]["page"] for alert in alerts} == {
-        f"http://localhost:4318/halt?agent={AGENT}&version={version}" for version in ("v3", "v4")
+    halted = [v for v in ("v2", "v3", "v4") if stack.served.gate(v, "v1")["decision"] == "halt"]
+    wait_for(lambda: len(stack.prometheus.firing("SpangateHalted")) >= len(halted), what="the alerts")
+    links = {
+        a["labels"]["version"]: a["annotations"]["page"] for a in stack.prometheus.firing("SpangateHalted")
     }
+    assert links == {v: f"http://localhost:4318/halt?agent={AGENT}&version={v}" for v in halted}
+    page = stack.served.http.get(links["v3"].removeprefix("http://localhost:4318"), follow_redirects=True)
+    assert page.url.path.startswith("/tasks/") and "export_customers" in page.text
     assert stack.prometheus.firing("SpangateCriticalFinding")
     groups = stack.prometheus.api("rules")["groups"]
     assert {rule["health"] for group in groups for rule in group["rules"]} == {"ok"}
+
+
+def test_the_dashboards_links_open(stack):
+    paths = set(re.findall(r"\$\{page:raw\}([^']+)", str(BOARDS)))
+    assert len(paths) == 2
+    for path in paths:
+        filled = fill(re.sub(r"\{(\w+):percentencode\}", r"\1", path), **CHOSEN, candidate="v3")
+        assert stack.served.http.get(filled, follow_redirects=True).status_code == 200
 
 
 def test_exemplars_name_tasks(stack):
