@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The editable install is a tree of links, so it is rebuilt when a source folder gains or loses a file.
 FOLDERS := $(shell find app collector scorer gate -type d -not -name __pycache__)
 
-.PHONY: install demo test lint kafka bench faults constraints
+.PHONY: install demo test lint kafka bench faults docs constraints
 
 install: .venv/installed
 
@@ -27,6 +27,9 @@ bench: install
 
 faults: install
 	PYTHONPATH=tests $(BIN)/python -u -m support.faults $(SEED)
+
+docs: install
+	PYTHONPATH=tests $(BIN)/python -m support.reference
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile -q pyproject.toml --group dev --all-extras --universal --no-header --no-annotate -o constraints.txt

@@ -1,0 +1,5 @@
+gateways: [tool-gateway]
+
+agents:
+  payments-agent:
+    allowed_tools: ["get_*", transfer]
