@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from spangate.metrics import MAX_VERSIONS
 from spangate.rollouts.gate import Question
 from spangate.store import halts, rollouts, sources, tasks
 from spangate.store.database import Session, StoreError
+from spangate.version_metrics import MAX_VERSIONS
 
 if TYPE_CHECKING:
     from spangate.service import Service

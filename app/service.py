@@ -16,7 +16,7 @@ from spangate.gate.triggers.kinds import check_secrets
 from spangate.gauges import Gauges
 from spangate.housekeeping import Housekeeping
 from spangate.inlet import Inlet
-from spangate.metrics import MAX_VERSIONS, Metrics
+from spangate.metrics import Metrics
 from spangate.pipeline.engine import Engine
 from spangate.pipeline.step import Report
 from spangate.pipeline.writer import Writer
@@ -28,6 +28,7 @@ from spangate.store import rollouts, workers
 from spangate.store.database import Database, StoreError
 from spangate.store.migrate import migrate
 from spangate.terminal import printable
+from spangate.version_metrics import MAX_VERSIONS
 
 log = logging.getLogger("spangate")
 
@@ -50,7 +51,7 @@ class Service:
         self.started = clock()
         self.housekeeping = Housekeeping(database, clock)
         self.reloader: Reloader | None = None
-        self.metrics = Metrics(config)
+        self.metrics = Metrics(config, clock)
         self._telling = threading.Lock()
         self._engine = Engine(database, config, clock, self._tell)
         self._writer = Writer(self._engine, clock, self._chores)

@@ -20,20 +20,23 @@ class Traffic:
         self._agent = connect(destination, service=agent.NAME)
         self._gateway = connect(destination, service="tool-gateway")
         self._tracer = self._agent.provider.get_tracer("spangate.demo")
-        self._rng = random.Random(seed)
+        self._rng, self._requests = random.Random(seed), random.Random(seed)
 
     def close(self) -> None:
         self._gateway.close()
         self._agent.close()
 
     async def canary(self, candidate: str, per_second: float, going: Callable[[], bool]) -> None:
-        """Split the requests evenly between the candidate and the baseline, for as long as `going`."""
+        """Run the candidate beside the baseline, for as long as `going`.
+
+        Both get the same requests. Random halves would now and then halt the good version, as `alpha` allows.
+        """
         async with asyncio.TaskGroup() as running:
             while going():
-                running.create_task(
-                    self._task(self._rng.choice([BASELINE, candidate]), draw_request(self._rng))
-                )
-                await asyncio.sleep(1 / per_second)
+                request = draw_request(self._requests)
+                for version in self._rng.sample([BASELINE, candidate], 2):
+                    running.create_task(self._task(version, request))
+                    await asyncio.sleep(1 / per_second)
 
     async def _task(self, version: str, request: Request) -> None:
         bank, steps, result, tokens = Bank(), agent.steps(version, request.text), None, 0

@@ -22,8 +22,11 @@ def latch(step: Step, verdict: Verdict) -> None:
     for finding in verdict.critical:
         version = finding.version or UNKNOWN
         keys = [(agent, version, finding.rule, anchor) for anchor in finding.anchors or [""]]
-        same = {known[key].id for key in keys if key in known}
+        same = {known[key] for key in keys if key in known}
         upheld |= same
+        for halt in same:
+            if halt.message != finding.message:  # a call that was proposed may have run since
+                halts.reword(db, halt, finding.message)
         cause = (step.now, agent, version, "critical", finding.message)
         if not same and halts.add(db, *cause, verdict.id, finding.rule, finding.anchors):
             event = announce(db, step.config, *cause, verdict.shadow, task=verdict.id, rule=finding.rule)
@@ -32,7 +35,7 @@ def latch(step: Step, verdict: Verdict) -> None:
     ended = verdict.state != "open"
     attributed = bool(verdict.agent and verdict.version)
     for halt in earlier:
-        withdrawn = halt.id not in upheld
+        withdrawn = halt not in upheld
         if UNKNOWN in (halt.agent, halt.version):
             if withdrawn and (ended or attributed):
                 halts.remove(db, halt)

@@ -23,7 +23,7 @@ class Halt(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(Halt._fields)} FROM halts"
-_UNATTRIBUTED = "reset_at IS NULL AND (agent = '' OR version = '')"
+_UNATTRIBUTED = "reset_at IS NULL AND noted = 0 AND (agent = '' OR version = '')"
 
 
 def add(
@@ -64,6 +64,10 @@ def mark_retracted(db: Session, halt: Halt, retracted: bool) -> None:
     db.run("UPDATE halts SET retracted = ? WHERE id = ?", int(retracted), halt.id)
 
 
+def reword(db: Session, halt: Halt, message: str) -> None:
+    db.run("UPDATE halts SET message = ? WHERE id = ?", message, halt.id)
+
+
 def follow_task(db: Session, old: str, new: str) -> None:
     """A trace turned out to be part of a named task."""
     db.run("UPDATE halts SET task = ? WHERE task = ?", new, old)
@@ -76,6 +80,9 @@ def remove(db: Session, halt: Halt) -> None:
 def acknowledge(db: Session, now: float, agent: str, version: str) -> int:
     """Lift the latch. The rows stay, so that the same findings do not set it again."""
     db.run("DELETE FROM halted_versions WHERE agent = ? AND version = ?", agent, version)
+    # Someone has now seen these. They still hold the versions that have not been reset.
+    could_be = "agent IN (?, '') AND version IN (?, '')"
+    db.run(f"UPDATE halts SET noted = 1 WHERE {_UNATTRIBUTED} AND {could_be}", agent, version)
     change = "UPDATE halts SET reset_at = ? WHERE agent = ? AND version = ? AND reset_at IS NULL"
     return db.run(change, now, agent, version)
 

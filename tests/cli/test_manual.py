@@ -79,14 +79,24 @@ def test_every_built_in_finding_is_listed_with_its_severity():
 
 
 def test_the_stated_limits_are_the_real_ones():
-    counts = [limits.MAX_SPANS, limits.MAX_OPEN_TASKS, limits.MAX_ROLLOUTS, values.MAX_ARGUMENTS, values.MAX_TEXT]
-    stated = [f"| {n:,}" for n in counts] + [f"| {n >> 20} MiB" for n in (limits.MAX_BODY, limits.MAX_PENDING)]
+    counts = [
+        limits.MAX_SPANS,
+        limits.MAX_OPEN_TASKS,
+        limits.MAX_ROLLOUTS,
+        values.MAX_ARGUMENTS,
+        values.MAX_TEXT,
+    ]
+    stated = [f"| {n:,}" for n in counts] + [
+        f"| {n >> 20} MiB" for n in (limits.MAX_BODY, limits.MAX_PENDING)
+    ]
     assert [figure for figure in stated if figure not in page("operations")] == []
 
 
 def test_the_public_modules_are_listed_and_documented():
     modules = re.findall(r"^\| `(spangate[\w.]*)` \| \[.*\]\((\w+)\.md", page("architecture"), re.MULTILINE)
-    with_all = [path for folder in ("app", "collector", "scorer", "gate") for path in (ROOT / folder).rglob("*.py")]
+    with_all = [
+        path for folder in ("app", "collector", "scorer", "gate") for path in (ROOT / folder).rglob("*.py")
+    ]
     assert len(modules) == sum("\n__all__" in path.read_text() for path in with_all)
     for module, name in modules:
         assert [n for n in importlib.import_module(module).__all__ if f"`{n}" not in page(name)] == []

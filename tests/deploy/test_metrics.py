@@ -3,7 +3,9 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from spangate import gauges, metrics
+from spangate import gauges
+from spangate import version_metrics as metrics
+from spangate.metrics import Metrics
 from spangate.reloader import Reloader
 from spangate.rollouts.gate import Question
 from spangate.service import Service
@@ -14,6 +16,7 @@ from support.build import AGENT, GATEWAY, Trace, as_json, config
 from support.deploy import DEPLOY
 from support.paths import ROOT
 from support.prometheus import Prometheus, promtool
+from support.rig import Clock
 from support.service import Served
 from support.waiting import wait_for
 
@@ -230,3 +233,13 @@ def test_odd_text_stays_text_from_the_span_to_the_alerts_link(tmp_path):
             wait_for(lambda name=name: len(prometheus.firing(name)) == len(texts), what=name)
             links = [parse_qs(urlsplit(a["annotations"]["page"]).query) for a in prometheus.firing(name)]
             assert {(*link["agent"], *link["version"]) for link in links} == {(AGENT, name) for name in names}
+
+
+def test_a_version_that_has_long_been_silent_makes_room(monkeypatch):
+    monkeypatch.setattr(metrics, "MAX_VERSIONS", 2)
+    recorded = Metrics(config(POLICY), clock := Clock())
+    recorded.declare([(AGENT, "old"), (AGENT, "stable")])
+    clock.now += metrics.RETIRED_AFTER
+    recorded.declare([(AGENT, "stable"), (AGENT, "new")])
+    (tasks,) = [family for family in recorded.registry.collect() if family.name == "spangate_tasks"]
+    assert {sample.labels["version"] for sample in tasks.samples} == {"stable", "new"}

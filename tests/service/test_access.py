@@ -49,7 +49,7 @@ def needed_role(method, path):
         return None
     if path == "/v1/traces":
         return "send"
-    return "read" if method == "GET" or "flagger" in path else "operate"
+    return "read" if (method == "GET" and path != "/sign-in") or "flagger" in path else "operate"
 
 
 @pytest.mark.parametrize("route", ROUTES, ids=lambda route: f"{min(route.methods)} {route.path}")

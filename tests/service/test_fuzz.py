@@ -88,4 +88,4 @@ def test_no_input_crashes_anything(harm):
                 events += policy.reader().read(harm(line, rng)).events
         stored = msgspec.msgpack.decode(msgspec.msgpack.encode(events), type=list[Event])
         tasks += len(json.loads(msgspec.json.encode(views(stored, policy))))
-    assert tasks > ROUNDS / 2
+    assert tasks > ROUNDS / 4

@@ -1,5 +1,6 @@
 """When a version is halted, and what lifts that."""
 
+from spangate.store import halts
 from support.build import AGENT, Trace, config
 from support.service import codes
 
@@ -77,6 +78,8 @@ def test_reset_ends_the_hold_of_an_unattributed_call_for_that_version_alone(rig)
     rig.send(Trace("v1").root(), Trace("v2").root(), Trace(version=None).call("export_customers", {}))
     rig.reset("v1")
     assert ["unattributed" in codes(rig.answer(version)) for version in ("v1", "v2")] == [False, True]
+    with rig.database.read() as db:
+        assert halts.count_unattributed(db) == 0
 
 
 def test_a_resumed_task_halts_the_version_that_made_the_call(rig):
@@ -134,6 +137,14 @@ def test_a_halt_whose_evidence_is_withdrawn_stays_and_says_so(rig):
     rig.settle()
     assert rig.task(trace.id)["success"] is True
     assert (rig.answer()["decision"], rig.answer()["reasons"][0]["evidence_retracted"]) == ("halt", True)
+
+
+def test_a_halt_says_so_when_its_proposed_call_has_run(rig):
+    trace = Trace()
+    rig.send(trace.model(("export_customers", {}, "c1")))
+    rig.send(trace.call("export_customers", {}, call_id="c1"))
+    (reason,) = rig.answer()["reasons"]
+    assert "was executed" in reason["message"]
 
 
 def test_many_findings_are_one_halt(rig):

@@ -9,8 +9,8 @@ PAGE = ROOT / "docs" / "commands.md"
 
 _HEAD = """# Commands
 
-Exit codes: 0 passed, 1 the gate refused, 2 bad input or config, 3 undecided. With `--json`, standard output holds
-only JSON. `make docs` writes this page from the code.
+Exit codes: 0 passed, 1 the gate refused, 2 bad input or config, 3 undecided. With `--json`, standard output
+holds only JSON. `make docs` writes this page from the code.
 """
 
 

@@ -97,6 +97,7 @@ CREATE TABLE halts (
     rule TEXT,
     anchors TEXT,
     retracted INTEGER NOT NULL DEFAULT 0,
+    noted INTEGER NOT NULL DEFAULT 0,        -- unattributed, and a version that it holds has been reset
     reset_at DOUBLE PRECISION
 );
 CREATE INDEX halts_standing ON halts (agent, version, id) WHERE reset_at IS NULL;
