@@ -125,7 +125,7 @@ def test_a_new_configs_rules_start_at_zero(service):
 
 def test_a_refused_config_shows(service, tmp_path):
     path = tmp_path / "spangate.yaml"
-    service.reloader = Reloader(path, service.use, None)
+    service.reloader = Reloader(path)
     for text, ok in (("agents: 7", 0), (POLICY, 1)):
         path.write_text(text)
         wait_for(lambda ok=ok: values(service, "config_reload_ok", "") == {"": ok})
