@@ -66,7 +66,7 @@ class Inlet:
     def submit(self, parcels: list[Parcel]) -> Future[None]:
         began = self._clock()
         done = self._writer.submit(parcels)
-        done.add_done_callback(lambda _: None if done.exception() else self._count(parcels, began))
+        done.add_done_callback(lambda future: None if future.exception() else self._count(parcels, began))
         return done
 
     def records(self, records: list[tuple[str, bytes]]) -> None:

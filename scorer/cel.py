@@ -15,7 +15,7 @@ from spangate.scorer.cel_reads import Reads
 _LABELS = frozenset({"tenant", "slice"})
 _STRING = re.compile(r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'")
 _TASK = re.compile(r"(?<![\w.])task\b(?:\s*\.\s*(\w+)\b(?!\s*\())?")
-_AWKWARD = re.compile(rb"\\u0000|\d{19}")  # a sign of something that `_for_cel` has to change
+_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 _encode = msgspec.json.Encoder().encode
 _BOOL = cel.Type.BOOL
 
@@ -58,17 +58,22 @@ class Condition:
             }  # the runtime copies all that it gets
         data = {"tool": tool, "task": labels}
         if args is not None:
-            data["args"] = _for_cel(args) if _AWKWARD.search(_encode(args)) else args
+            data["args"] = _for_cel(args) if _is_awkward(_encode(args)) else args
         try:
-            result = self._program.eval(data=data)
+            result = self._program.eval(None, data)
         except RuntimeError as error:
             return _first_line(error)
-        if result.type() == _BOOL:
-            return bool(result.value())
+        if type(value := result.value()) is bool:
+            return value
         if args is None:
             return "its arguments are absent or cut off"
         # An error comes back as a value, and a truthy one.
-        return _first_line(result.value()) if result.type() == cel.Type.ERROR else "it gave no boolean"
+        return _first_line(value) if result.type() == cel.Type.ERROR else "it gave no boolean"
+
+
+def _is_awkward(json: bytes) -> bool:
+    """Whether `_for_cel` may have something to change."""
+    return b"\\u0000" in json or b"0" * 19 in json.translate(_DIGITS)
 
 
 def _for_cel(value: Any) -> Any:

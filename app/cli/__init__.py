@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help stays quick."""
 
+import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -41,6 +42,8 @@ def _options(
 
 
 def main() -> None:
+    # Spans make many objects and hardly any cycles, so frequent collections would only cost time.
+    gc.set_threshold(20_000, 20, 20)
     try:
         app(prog_name="spangate")
     except InputError as error:

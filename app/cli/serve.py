@@ -68,9 +68,7 @@ def serve(
             port = stack.enter_context(grpc_server(service, str(addresses[1])))
             log.info("listening for gRPC on %s", addresses[1]._replace(port=port))
         log.info("listening on %s, for %s", url, ", ".join(settings.agents) or "any agent, with no policy")
-        # Spans make many short-lived objects and no cycles, so frequent collections would only cost time.
         gc.freeze()
-        gc.set_threshold(50_000, 20, 20)
         stop.wait()
         log.info("stopping")
 

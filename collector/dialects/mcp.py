@@ -24,7 +24,7 @@ def read(span: Span, event: Event) -> None:
 
 def is_error(result: str) -> bool:
     """Whether this is an MCP result that reports a failure. Frameworks pass one on as a success."""
-    if '"isError"' not in result and '"is_error"' not in result:
+    if 'rror"' not in result or not ('"isError"' in result or '"is_error"' in result):
         return False
     match parse_json(result):
         case {"isError": True} | {"is_error": True}:
