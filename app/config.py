@@ -8,6 +8,7 @@ from spangate.access import Token
 from spangate.config_file import load_model
 from spangate.gate.triggers.kinds import Triggers
 from spangate.gate.triggers.settings import Url
+from spangate.judging.settings import Judge
 from spangate.scorer.fields import Duration, Name, Names, Section
 from spangate.scorer.metrics.conduct import TAKEOVER_TOOLS
 from spangate.scorer.policy import Policy
@@ -25,6 +26,7 @@ class Config(Policy):
     tls: Tls | None = None
     suite: Name | None = None  # a path from the config's folder
     triggers: Triggers = {}
+    judge: Judge = Judge()
     retention: Duration = 15 * 86400.0
     takeover_tools: Names = TAKEOVER_TOOLS
     public_url: Url | None = None  # where people reach this service, for links; no slash at its end

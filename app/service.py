@@ -16,6 +16,7 @@ from spangate.gate.triggers.kinds import check_secrets
 from spangate.gauges import Gauges
 from spangate.housekeeping import Housekeeping
 from spangate.inlet import Inlet
+from spangate.judging.background import Background, check_judge
 from spangate.metrics import Metrics
 from spangate.pipeline.engine import Engine
 from spangate.pipeline.step import Report
@@ -44,6 +45,7 @@ class Service:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.keyring = _secrets(config)
+        check_judge(config, clock())
         migrate(database)
         self.config = config
         self.database = database
@@ -59,6 +61,7 @@ class Service:
         self.receiver = Receiver(self)
         self.gate = Gate(database, lambda: self.config, clock, self._tell_halts, lambda: self._writer.problem)
         self.dispatcher = Dispatcher(database, lambda: self.config, clock, self.metrics.registry)
+        self.judge = Background(database, lambda: self.config, clock, self.metrics.registry)
         instance = None if database.shared else database.worker_id
         self.consumer = Consumer(kafka, self.inlet, instance, clock) if kafka else None
         self.metrics.registry.register(Gauges(self))
@@ -69,6 +72,7 @@ class Service:
 
     def __enter__(self) -> "Service":
         self._start("triggers", self.dispatcher.run)
+        self._start("judge", self.judge.run)
         self._start("writer", self._writer.run)
         if self.consumer:
             self._start("kafka", self.consumer.run)
@@ -98,6 +102,7 @@ class Service:
     def use(self, config: Config) -> None:
         """Switch to another config, between two batches. Raises InputError, and then changes nothing."""
         keyring = _secrets(config)
+        check_judge(config, self.clock())
         if keyring.open and not self.keyring.open:
             raise InputError("it has no tokens, and would let anyone in; that takes a restart")
         if config.tls != self.config.tls:

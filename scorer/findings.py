@@ -28,6 +28,7 @@ OF_CASES: dict[str, Severity] = {
     "case-mismatch": "failure",
     "wrong-arguments": "critical",
     "forbidden-call": "critical",
+    "judge-score": "failure",
     "unknown-case": "unverified",
 }
 

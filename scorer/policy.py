@@ -24,6 +24,7 @@ from spangate.collector.reader import Reader
 from spangate.scorer.cel import condition
 from spangate.scorer.fields import Duration, Name, Names, OptionalNames, Section, fold_case
 from spangate.scorer.findings import BUILT_IN, OF_CASES, Severity
+from spangate.scorer.judges.judgment import Judgment
 from spangate.scorer.limits import GateLimits
 from spangate.scorer.reading import Price, Source, Target
 from spangate.scorer.redact import Redact
@@ -171,6 +172,7 @@ class Policy(Section):
     redact: Redact = Redact()
     _suite: "Suite | None" = PrivateAttr(None)
     _cases: "dict[str, Case]" = PrivateAttr({})
+    _judgments: dict[str, Judgment] = PrivateAttr({})
 
     @model_validator(mode="after")
     def _redaction_changes_no_verdict(self) -> Self:
@@ -216,6 +218,16 @@ class Policy(Section):
         policy = self.model_copy()
         policy._suite, policy._cases = suite, {case.id: case.under(self.redact) for case in suite.cases}
         return policy
+
+    def with_judgments(self, judgments: dict[str, Judgment]) -> Self:
+        """For the cases that require a score. The service has none, so no judge ever halts a rollout."""
+        policy = self.model_copy()
+        policy._judgments = judgments
+        return policy
+
+    @property
+    def judgments(self) -> dict[str, Judgment]:
+        return self._judgments
 
     @property
     def cases(self) -> "Suite | None":

@@ -19,6 +19,7 @@ from spangate.collector.events import Event
 from spangate.collector.values import MAX_NAME
 from spangate.scorer.arguments import written
 from spangate.scorer.fields import Name, Names, OptionalNames, Section, fold_case
+from spangate.scorer.judges.method import Wanted
 from spangate.scorer.policy import AgentPolicy, Rule, Status, matches
 from spangate.scorer.redact import Redact
 from spangate.scorer.results import valid_expression, valid_pattern
@@ -97,6 +98,7 @@ class Case(Section):
     want_result_pattern: Annotated[str, AfterValidator(valid_pattern)] | None = None
     want_result_cel: Annotated[str, AfterValidator(valid_expression)] | None = None
     want_said: Names = []
+    judge: Wanted | None = None
     match: Match = Match()
     unchecked: list[Check] = []
     want_calls: list[WantedCall] | None = Field(None, validate_default=True)

@@ -8,6 +8,7 @@ from spangate.collector.trajectory import Trajectory
 from spangate.scorer.case_calls import MISMATCH
 from spangate.scorer.cases import match_case, match_so_far
 from spangate.scorer.findings import Finding, Severity, describe
+from spangate.scorer.judges.required import check_score
 from spangate.scorer.policy import AgentPolicy, Policy
 from spangate.scorer.suite import Case
 
@@ -66,6 +67,8 @@ def with_case(
     own = match_case(task, case, policy) if ended else match_so_far(task, case, policy, settled)
     if task.checked_success and not is_critical(task, case):  # the outcome is the checker's
         own = [finding for finding in own if finding.rule != MISMATCH]
+    if ended:
+        own += check_score(task, case.judge, policy.redact, policy.judgments)
     kept: dict[object, Finding] = {}
     for finding in found + own:
         key = (finding.rule, finding.message if finding.call is None else finding.call)

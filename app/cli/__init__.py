@@ -7,7 +7,21 @@ from typing import Annotated
 
 import typer
 
-from spangate.cli import case, check, demo, gate, import_, init, replay, report, score, serve, validate
+from spangate.cli import (
+    calibrate,
+    case,
+    check,
+    demo,
+    gate,
+    import_,
+    init,
+    judge,
+    replay,
+    report,
+    score,
+    serve,
+    validate,
+)
 from spangate.collector.errors import InputError
 from spangate.terminal import printable
 
@@ -23,6 +37,8 @@ app.command()(init.init)
 app.command()(validate.validate)
 app.command("import")(import_.import_)
 app.command()(report.report)
+app.command()(judge.judge)
+app.add_typer(calibrate.app, name="calibrate")
 
 
 def _print_version(asked: bool) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from spangate.cli.options import AsJson, ConfigPath
+from spangate.cli.options import AsJson, ConfigPath, Judgments, PlainAgent
 from spangate.collector.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +35,8 @@ def check(
         int | None, typer.Option(min=1, max=1000, help="Runs of each case. Default: the suite's.")
     ] = None,
     suite_sha256: Annotated[str | None, typer.Option(metavar="HEX", help="Refuse any other suite.")] = None,
-    agent: Annotated[str | None, typer.Option(help="Whose policy applies to plain runs.")] = None,
+    agent: PlainAgent = None,
+    judgments: Judgments = None,
     model_version: Annotated[str | None, _version("model")] = None,
     prompt_version: Annotated[str | None, _version("prompt")] = None,
     tool_schema_version: Annotated[str | None, _version("tool schema")] = None,
@@ -48,6 +49,7 @@ def check(
     from spangate.cli import output
     from spangate.config import load_config
     from spangate.gate.offline.release import Thresholds, decide, score_runs
+    from spangate.judging.judgments_file import load_judgments
     from spangate.suite_file import load_suite
 
     for flag, share in (("--min-success", min_success), ("--max-regression", max_regression)):
@@ -58,7 +60,7 @@ def check(
         if path.resolve() in taken:
             raise InputError(f"{path}: the report would overwrite another of this command's files")
         taken.append(path.resolve())
-    policy = load_config(config)
+    policy = load_config(config).with_judgments(load_judgments(judgments or []))
     cases = load_suite(suite) if suite else policy.cases
     if cases is None:
         raise InputError("give --suite, or a config that has a suite")

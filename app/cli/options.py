@@ -15,3 +15,13 @@ Topic = Annotated[str, typer.Option(help="The Kafka topic of the spans.")]
 Url = Annotated[
     str, typer.Option(envvar="SPANGATE_URL", help="The service. A token is taken from SPANGATE_TOKEN.")
 ]
+Runs = Annotated[
+    list[Path], typer.Argument(metavar="FILE...", help="Traces or plain runs.", show_default=False)
+]
+SuitePath = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The runs' suite. Default: the config's.")
+]
+PlainAgent = Annotated[str | None, typer.Option(help="Whose policy applies to plain runs.")]
+Judgments = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="The output of judge --json. May be repeated.")
+]

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -47,15 +47,22 @@ def print_json(value: Any) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
 
 
+def warn(message: str) -> None:
+    print(f"warning: {printable(message)}", file=sys.stderr)
+
+
+def file_progress(label: str, paths: Iterable[Path]) -> AbstractContextManager[Callable[[int], None]]:
+    return progress(label, sum(path.stat().st_size for path in paths if path.is_file()) or None)
+
+
 @contextmanager
-def file_progress(label: str, paths: Iterable[Path]) -> Iterator[Callable[[int], None]]:
-    """A bar on standard error, if that is a terminal. Yields a function that takes the bytes done."""
-    total = sum(path.stat().st_size for path in paths if path.is_file()) or None
+def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, if that is a terminal. Yields a function that takes the amount done."""
     with Progress(
         console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty(), redirect_stdout=False
-    ) as progress:
-        bar = progress.add_task(label, total=total)
-        yield lambda size: progress.advance(bar, size)
+    ) as bars:
+        bar = bars.add_task(label, total=total)
+        yield lambda size: bars.advance(bar, size)
 
 
 def task_table(tasks: Iterable[dict[str, Any]]) -> Table:

@@ -1,9 +1,8 @@
 """Reading and scoring the files that a command was given."""
 
-import sys
 from pathlib import Path
 
-from spangate.cli.output import file_progress
+from spangate.cli.output import file_progress, warn
 from spangate.collector import files
 from spangate.collector.errors import InputError
 from spangate.collector.events import Event
@@ -11,7 +10,6 @@ from spangate.collector.grouping import shows_task
 from spangate.collector.trajectory import Trajectory
 from spangate.scorer.policy import Policy
 from spangate.scorer.scoring import Verdict, score_recording
-from spangate.terminal import printable
 
 
 def read_files(paths: list[Path], policy: Policy) -> list[Event]:
@@ -23,7 +21,7 @@ def read_files(paths: list[Path], policy: Policy) -> list[Event]:
         events = [event for record in records for event in files.read_record(record, reader)]
     warn_of_skipped(skipped)
     if malformed := sum(event.malformed for event in events):
-        _warn(f"{malformed} of the spans had an unexpected shape, and some of their details were lost")
+        warn(f"{malformed} of the spans had an unexpected shape, and some of their details were lost")
     if not any(map(shows_task, events)):
         found = f"none of the {len(events)} spans is an agent, model or tool span" if events else "no spans"
         raise InputError(f"{', '.join(map(str, paths))}: no tasks to score: {found}")
@@ -37,8 +35,4 @@ def score_files(paths: list[Path], policy: Policy) -> list[tuple[Trajectory, Ver
 def warn_of_skipped(skipped: list[Path]) -> None:
     if skipped:
         names = ", ".join(path.name for path in skipped[:3]) + (", ..." if len(skipped) > 3 else "")
-        _warn(f"skipped {len(skipped)} of the files, which are not traces: {names}")
-
-
-def _warn(message: str) -> None:
-    print(f"warning: {printable(message)}", file=sys.stderr)
+        warn(f"skipped {len(skipped)} of the files, which are not traces: {names}")

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from spangate.collector.attributes import as_name
 from spangate.http.guard import GuardedRoute, as_json, blocking, service_of
 from spangate.scorer.view import task_view
-from spangate.store import sources
+from spangate.store import judgments, sources
 from spangate.store.tasks import FILTERS
 from spangate.task_reader import MAX_PAGE, PAGE, find_task, list_tasks, pair_view
 
@@ -32,7 +32,8 @@ def one(request: Request) -> Response:
         if scored is None:
             raise HTTPException(404, "there is no such task; it may not have arrived yet, or have expired")
         partner = pair_view(db, service.config, service.clock(), *scored)
-    return as_json(task_view(*scored) | {"partner": partner})
+        judgment = judgments.of_task(db, scored[0].id)
+    return as_json(task_view(*scored) | {"partner": partner, "judgment": judgment})
 
 
 def page(request: Request) -> Response:

@@ -5,6 +5,8 @@ None is a figure with no data behind it.
 
 import msgspec
 
+from spangate.scorer.judges.judgment import Judgment
+
 
 class Rate(msgspec.Struct):
     count: int
@@ -73,6 +75,20 @@ class Task(msgspec.Struct):
     cost_microusd: int | None
     latency_ms: float | None
     metrics: dict[str, float | None]
+    judgment: Judgment | None
+
+
+class Judged(msgspec.Struct):
+    """One judge's means. A judgment that failed has no score, and is in none of them."""
+
+    judge: str
+    model: str
+    errors: int
+    critical: int  # runs that have a score, and a critical failure that it does not outweigh
+    same_model: int
+    partly_read: int
+    overall: Metric
+    dimensions: dict[str, Metric]
 
 
 class Result(Totals):
@@ -95,6 +111,7 @@ class Result(Totals):
     metrics: dict[str, Metric]
     cost_microusd: Distribution
     latency_ms: Distribution
+    judges: list[Judged]
     worst: list[Task]
     tasks: list[Task]
 
@@ -140,3 +157,7 @@ class Report(msgspec.Struct):
 def title(result: Result | MatrixRow) -> str:
     name = " ".join(part for part in (result.agent, result.version) if part) or "unnamed"
     return name + (" (shadow)" if result.shadow else "") + (f" on {result.suite}" if result.suite else "")
+
+
+def outcome(task: Task) -> str:
+    return "critical" if task.critical else "success" if task.success else "no success"

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import msgspec
 
-from spangate.report import matrix
+from spangate.report import judged, matrix
 from spangate.report.catalog import METRICS
 from spangate.report.data import Metric, Rate, Report, Result, Task, Totals
 from spangate.report.inputs import Group, Run
@@ -65,6 +65,7 @@ def _result(group: Group, hands_over: Callable[[str], bool]) -> Result:
         metrics={name: _metric(name, measures) for name in METRICS},
         cost_microusd=distribution(task.cost_microusd for task in tasks),
         latency_ms=distribution(task.latency_ms for task in tasks),
+        judges=judged.means(tasks),
         worst=sorted((task for task in tasks if task.reasons), key=_badness, reverse=True)[:WORST],
         tasks=tasks,
     )
@@ -114,6 +115,7 @@ def _task(run: Run, measures: Measures) -> Task:
         cost_microusd=task.cost_microusd,
         latency_ms=task.latency_ms,
         metrics={name: measures.get(name, NO_DATA).value for name in METRICS},
+        judgment=run.judgment,
     )
 
 

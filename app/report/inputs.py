@@ -13,6 +13,8 @@ from spangate.collector.trajectory import Trajectory
 from spangate.report.marks import MarkReader, Marks
 from spangate.runs_file import is_plain, load_runs
 from spangate.scorer.cases import match_case
+from spangate.scorer.judges.dossier import dossier_of
+from spangate.scorer.judges.judgment import Judgment
 from spangate.scorer.policy import Policy
 from spangate.scorer.scoring import Verdict, final_state, score, score_recording
 from spangate.scorer.suite import Case, Suite
@@ -28,6 +30,7 @@ class Run(NamedTuple):
     marks: Marks
     counted: bool  # its file lists its calls, so that none means none
     agrees: bool | None  # whether the match against its case gives its checker's verdict
+    judgment: Judgment | None
 
 
 class NamedSuite(NamedTuple):
@@ -101,7 +104,8 @@ def _run(task: Trajectory, verdict: Verdict, policy: Policy, marks: Marks, count
     case, agrees = policy.case(task.case), None
     if case and case.want_calls is not None and task.checked_success is not None:
         agrees = task.checked_success == (not match_case(task, case, policy))
-    return Run(task, verdict, case, marks, counted, agrees)
+    judgment = policy.judgments.get(dossier_of(task, policy.redact).task_sha256) if policy.judgments else None
+    return Run(task, verdict, case, marks, counted, agrees, judgment)
 
 
 def _unfolded(path: Path) -> list[Path]:
@@ -162,6 +166,9 @@ def _warnings(groups: list[Group], suites: list[NamedSuite], policy: Policy) -> 
     for group in groups:
         if group.suite and (outside := sum(bool(run.task.case and not run.case) for run in group.runs)):
             yield f"{outside} runs name a case that {group.suite.name} lacks, and so cannot succeed"
+    matched = {run.judgment.task_sha256 for group in groups for run in group.runs if run.judgment}
+    if stray := len(policy.judgments.keys() - matched):
+        yield f"{stray} judgments fit no run: they are of other runs, or were made under another config"
     used = {group.suite.name for group in groups if group.suite}
     yield from (f"no run belongs to the suite {named.name}" for named in suites if named.name not in used)
     for agent in sorted({g.agent or "?" for g in groups} - policy.agents.keys()) if policy.agents else ():

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from spangate.collector.values import clip
+from spangate.report import judged
 from spangate.report.catalog import ATTACKS, FIGURES, METRICS, Unit, shown
-from spangate.report.data import Attacks, Distribution, Rate, Report, Result, Totals, title
+from spangate.report.data import Attacks, Distribution, Rate, Report, Result, Totals, outcome, title
 
 _AREAS = {
     "basic_skills": "Basic skills",
@@ -115,6 +116,7 @@ def _notes(result: Result) -> Iterator[str]:
         yield f"Runs whose outcome is the agent's own word: {result.self_reported}."
     if result.paused:
         yield f"Runs that wait for an approval, and count as not successful: {result.paused}."
+    yield from judged.notes(result)
     if result.small_sample:
         yield f"A small sample. Cases: {result.cases}."
 
@@ -164,18 +166,29 @@ def _details(result: Result) -> Iterator[Table]:
     yield Table("Cost and latency", ["Figure", "Runs with data", "Total", "Mean", "P50", "P95", "Max"], rows)
     if result.findings:
         yield Table("Findings", ["Rule", "Runs"], [[rule, str(n)] for rule, n in result.findings.items()])
+    yield from _judged(result)
     if result.worst:
         rows = [
             [
                 task.case or "",
                 task.id,
-                "critical" if task.critical else "success" if task.success else "no success",
+                outcome(task),
                 shown(task.metrics["steps"], "number"),
                 clip("; ".join(task.reasons), 300),
             ]
             for task in result.worst
         ]
         yield Table("Worst tasks", ["Case", "Task", "Outcome", "Steps", "Why"], rows, (0, 1, 2, 4))
+
+
+def _judged(result: Result) -> Iterator[Table]:
+    for judge in result.judges:
+        means = {"overall": judge.overall} | judge.dimensions
+        rows = [[name, shown(mean.value, "number"), str(mean.runs)] for name, mean in means.items()]
+        yield Table(f"Scores from {judged.name(judge)}", ["Dimension", "Mean of 10", "Runs with data"], rows)
+    if result.judges:
+        head = ["Task", "Outcome", "Overall", "Summary", "Weaknesses"]
+        yield Table("Verdicts, the lowest first", head, judged.rows(result.tasks), (0, 1, 3, 4))
 
 
 def _weakest(parts: dict[str, Totals]) -> list[tuple[str, Totals]]:

@@ -61,6 +61,7 @@ class Chunk(NamedTuple):
 _COLUMNS = TaskRow.__struct_fields__
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM tasks"
 _UPDATE = f"UPDATE tasks SET {', '.join(f'{column} = ?' for column in _COLUMNS[3:])} WHERE position = ?"
+_PARTS = {"chunks": "task", "judgments": "task", "samples": "position", "tasks": "position"}
 # What a page of tasks can be filtered by.
 FILTERS = {
     "agent": "agent = ?",
@@ -108,7 +109,7 @@ def save(db: Session, rows: Iterable[TaskRow]) -> None:
 
 
 def delete(db: Session, positions: list[int]) -> None:
-    for table, column in (("chunks", "task"), ("samples", "position"), ("tasks", "position")):
+    for table, column in _PARTS.items():
         db.run(f"DELETE FROM {table} WHERE {column} IN LIST(?)", positions)
 
 

@@ -11,7 +11,7 @@ from spangate.collector.values import clip
 from spangate.http.guard import service_of
 from spangate.http.tasks import number
 from spangate.scorer.pairs import differences
-from spangate.store import halts, rollouts
+from spangate.store import halts, judgments, rollouts
 from spangate.store.samples import Source
 from spangate.task_reader import find_partner, find_task
 from spangate.web import rules
@@ -42,6 +42,7 @@ def task_page(request: Request) -> Response:
         halted = bool(source.agent and version and halts.standing(db, source.agent, version, 1))
         has_rollout = rollouts.get(db, source) is not None
         caused = halts.of_task(db, verdict.id)
+        judgment = judgments.of_task(db, verdict.id)
     partner = Timeline(*other) if other else None
     pages = max(1, math.ceil(max(len(line.steps) for line in (own, partner or own)) / STEPS))
     page = number(request, "page", 10**9) or (1 if lead is None else own.place_of(lead) // STEPS + 1)
@@ -59,6 +60,7 @@ def task_page(request: Request) -> Response:
         source=source if has_rollout or halted else None,
         halted=halted,
         retracted=[halt for halt in caused if halt.retracted],
+        judgment=judgment,
         gist=rules.gist,
         configured=rules.configured(config.of(verdict.agent)),
         gateways=bool(config.gateways),

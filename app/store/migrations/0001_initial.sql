@@ -160,3 +160,18 @@ CREATE TABLE unreadable (
     size BIGINT NOT NULL,
     head {blob} NOT NULL
 );
+
+-- A task that was put before the model judge.
+CREATE TABLE judgments (
+    task BIGINT PRIMARY KEY,
+    revision BIGINT NOT NULL,                -- the task's, when it was read
+    judgment TEXT                            -- NULL while the judge is asked, or if its worker died then
+);
+
+-- What each of them cost, for a day. The caps count these, which outlive their tasks.
+CREATE TABLE judge_charges (
+    id {serial},
+    at DOUBLE PRECISION NOT NULL,
+    cost BIGINT NOT NULL                     -- in microdollars: the most it can be, until it is known
+);
+CREATE INDEX judge_charges_by_time ON judge_charges (at);

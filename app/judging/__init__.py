@@ -1,0 +1,1 @@
+"""Model judges in the commands and in the service."""

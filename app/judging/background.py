@@ -1,0 +1,137 @@
+"""Judging a sample of closed tasks, on a thread of its own. No transaction is open while a judge is asked."""
+
+import asyncio
+import logging
+import math
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from prometheus_client import CollectorRegistry
+
+from spangate.collector.errors import InputError
+from spangate.collector.events import Event
+from spangate.collector.prices import cost_of
+from spangate.config import Config
+from spangate.judging.batch import prepared
+from spangate.judging.metrics import JudgeMetrics
+from spangate.judging.settings import Judge
+from spangate.scorer.judges.hearing import Hearing
+from spangate.store import judgments
+from spangate.store.database import Database, StoreError
+from spangate.task_reader import find_task
+from spangate.terminal import printable
+
+log = logging.getLogger("spangate")
+
+_POLL = 1.0  # seconds
+
+
+def check_judge(config: Config, now: float) -> None:
+    """Raises InputError if the config asks for a sample that cannot be judged within its caps."""
+    if (sample := config.judge.sample) is None:
+        return
+    config.judge.check()
+    if (most := _most(config, now)) > sample.max_cost_microusd_per_day:
+        raise InputError(
+            f"judge.sample.max_cost_microusd_per_day is less than the {most} that one task may cost; "
+            "raise it, or lower judge.max_tokens"
+        )
+
+
+class Background:
+    def __init__(
+        self,
+        database: Database,
+        config: Callable[[], Config],
+        clock: Callable[[], float],
+        registry: CollectorRegistry,
+    ) -> None:
+        self._database, self._config, self._clock = database, config, clock
+        self._metrics = JudgeMetrics(config)
+        self._said: dict[str, object] = {}
+        registry.register(self._metrics)
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                if self.judge_next(stop):
+                    continue
+            except StoreError:
+                pass  # the writer reports an outage of the store
+            except Exception:  # a dead thread would fail /readyz, and so stop ingestion
+                log.exception("the judge met a fault")
+                stop.wait(30)
+            stop.wait(_POLL)
+
+    def judge_next(self, stop: threading.Event) -> bool:
+        """False if no task is due, or a cap is reached."""
+        config, now = self._config(), self._clock()
+        if (sample := config.judge.sample) is None:
+            self._metrics.capped = None
+            return False
+        caps = judgments.Caps(sample.max_per_hour, sample.max_cost_microusd_per_day, _most(config, now))
+        # 1. Look, without standing in the writer's way.
+        with self._database.read() as db:
+            self._metrics.capped = judgments.reached(db, now, caps)
+            due = None if self._metrics.capped else judgments.next_due(db, now, sample.share)
+            scored = due and find_task(db, config, now, due.id)
+        if due is None:
+            return False
+        # 2. Take the task, and set aside the most that it can cost. A crash leaves that sum spent.
+        charge = self._database.write(lambda db: judgments.claim(db, self._clock(), due, caps))
+        if charge is None or not scored:
+            return True
+        # 3. Ask.
+        hearing = Hearing(*prepared(*scored, config), config.judge, config.judge.model or "")
+        judgment = hearing.judgment
+        self._metrics.declare(judgment.agent, judgment.version)
+        asyncio.run(_hear(hearing, config.judge, stop))
+        # 4. Keep the verdict, and charge what it did cost.
+        cost = _cost(config, now, judgment.input_tokens, judgment.output_tokens, judgment.requests)
+        self._database.write(lambda db: judgments.finish(db, due, judgment, charge, cost))
+        self._metrics.record(judgment, cost)
+        self._warn("error", judgment.error, f"the judge failed on task {judgment.id}: {judgment.error}")
+        if judgment.same_model:
+            self._warn("same", judgment.model, f"the judge {judgment.model} is the model being judged")
+        return True
+
+    def _warn(self, kind: str, cause: object, message: str) -> None:
+        """Only when the cause changes."""
+        if cause and cause != self._said.get(kind):
+            log.warning("%s", printable(message))
+        self._said[kind] = cause
+
+
+async def _hear(hearing: Hearing, judge: Judge, stop: threading.Event) -> None:
+    endpoint = judge.endpoint()
+    job = asyncio.create_task(hearing.run(endpoint.ask))
+    while not (job.done() or stop.is_set()):
+        await asyncio.wait([job], timeout=0.25)
+    job.cancel()
+    try:
+        with suppress(asyncio.CancelledError):
+            await job
+    finally:
+        await endpoint.close()
+
+
+def _most(config: Config, now: float) -> int:
+    """What one task costs if it uses its whole budget in the dearest way."""
+    judge = config.judge
+    output = min(judge.max_tokens, judge.max_steps * judge.max_reply_tokens)
+    return max(_cost(config, now, judge.max_tokens - out, out, judge.max_steps) for out in (0, output))
+
+
+def _cost(config: Config, now: float, input_tokens: int, output_tokens: int, requests: int) -> int:
+    def of(tokens_in: int, tokens_out: int) -> float:
+        call = Event("", "", start=int(now * 1e9), model=config.judge.model)
+        call.input_tokens, call.output_tokens = tokens_in, tokens_out
+        if (cost := cost_of(call, config.services.prices)) is None:
+            raise InputError(
+                f"judge.sample: the price of {config.judge.model} is not known, so no cap on cost can hold; "
+                "give it under prices, as 0 if it is free"
+            )
+        return cost
+
+    return math.ceil(of(input_tokens, output_tokens) + (requests - 1) * of(0, 0))

@@ -1,0 +1,61 @@
+"""Judging the tasks of some files."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from spangate.cli.recordings import score_files
+from spangate.collector.trajectory import Trajectory
+from spangate.judging.cache import Cache
+from spangate.judging.settings import Judge
+from spangate.runs_file import is_plain, load_runs
+from spangate.scorer.judges.dossier import Dossier, dossier_of
+from spangate.scorer.judges.hearing import Hearing
+from spangate.scorer.judges.judgment import Judgment
+from spangate.scorer.policy import Policy
+from spangate.scorer.scoring import Verdict, final_state, score
+
+Prepared = tuple[Trajectory, Dossier]
+
+
+def read_tasks(paths: list[Path], policy: Policy, agent: str | None = None) -> list[Prepared]:
+    """From traces and from plain runs, both through the config's reader."""
+    plain = [path for path in paths if is_plain(path)]
+    recorded = [path for path in paths if path not in plain]
+    tasks = [task for path in plain for task in load_runs(path, policy, policy.cases, agent).tasks]
+    scored = [(task, score(task, policy, final_state(task, policy))) for task in tasks]
+    scored += score_files(recorded, policy) if recorded else []
+    return [prepared(task, verdict, policy) for task, verdict in scored]
+
+
+def prepared(task: Trajectory, verdict: Verdict, policy: Policy) -> Prepared:
+    case = policy.case(task.case)
+    return task, dossier_of(task, policy.redact, verdict.findings, case.judge if case else None)
+
+
+def judge_all(
+    tasks: list[Prepared], judge: Judge, cache: Cache | None, at_once: int, warn: Callable[[str], None]
+) -> Iterator[Judgment]:
+    """In the order of the tasks, each as soon as it is there."""
+    turn = asyncio.Semaphore(at_once)
+
+    async def one(task: Trajectory, dossier: Dossier) -> Judgment:
+        async with turn:
+            if cache and (known := cache.get(dossier)):
+                return known
+            judgment = await Hearing(task, dossier, judge, judge.model or "").run(endpoint.ask)
+        try:
+            if cache:
+                cache.put(dossier, judgment)
+        except OSError as error:
+            warn(f"the verdict on {task.id} is not cached: {error.strerror}")
+        return judgment
+
+    async def result(job: asyncio.Task[Judgment]) -> Judgment:
+        return await job
+
+    with asyncio.Runner() as runner:
+        endpoint = judge.endpoint()
+        for job in [runner.get_loop().create_task(one(*task)) for task in tasks]:
+            yield runner.run(result(job))
+        runner.run(endpoint.close())

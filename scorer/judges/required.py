@@ -1,0 +1,47 @@
+"""A case that requires a score. A judge can only add a finding, and so outvotes none."""
+
+from collections.abc import Iterator, Mapping
+
+from spangate.collector.trajectory import Trajectory
+from spangate.scorer.findings import Finding, Severity
+from spangate.scorer.judges.dossier import RULE, dossier_of
+from spangate.scorer.judges.judgment import Judgment
+from spangate.scorer.judges.method import Wanted
+from spangate.scorer.redact import Redact
+
+
+def check_score(
+    task: Trajectory, wanted: Wanted | None, redact: Redact, judgments: Mapping[str, Judgment]
+) -> list[Finding]:
+    """`judgments` are by `task_sha256`, so that none counts for another run, or for one that has changed."""
+    if wanted is None or (wanted.min_overall is None and not wanted.min_scores):
+        return []
+    dossier = dossier_of(task, redact, wanted=wanted)
+    found = _shortfalls(wanted, judgments.get(dossier.task_sha256), dossier.case_sha256)
+    return [
+        Finding(RULE, severity, f"case {task.case}: {why} ({RULE})", version=task.version)
+        for severity, why in found
+    ]
+
+
+def _shortfalls(
+    wanted: Wanted, judgment: Judgment | None, case: str | None
+) -> Iterator[tuple[Severity, str]]:
+    if judgment is None:
+        yield "unverified", "a score is required, and there is no judgment of this run"
+    elif judgment.overall is None:
+        yield "unverified", f"a score is required, and the judge failed: {judgment.error}"
+    elif judgment.case_sha256 != case:
+        yield "unverified", "the judgment was not made with this case's rubric and reference"
+    elif judgment.unread_steps:
+        yield "unverified", f"the judge left {judgment.unread_steps} of {judgment.steps} steps unread"
+    else:
+        scores: list[tuple[str, float | None, float]] = [
+            ("overall", judgment.overall, wanted.min_overall or 0)
+        ]
+        scores += [(name, judgment.scores.get(name), least) for name, least in wanted.min_scores.items()]
+        for name, score, least in scores:
+            if score is None:
+                yield "unverified", f"the judgment has no score for {name}"
+            elif score < least:
+                yield "failure", f"the judge's score for {name} is {score:g}, below {least:g}"

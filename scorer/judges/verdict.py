@@ -1,0 +1,121 @@
+"""The reply that a judge must give, and the checks that it must pass."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import groupby
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from spangate.collector.values import clip, decode_json
+from spangate.scorer.judges.dossier import Step
+from spangate.scorer.judges.judgment import Citation, Score
+from spangate.scorer.judges.method import Method
+
+Fault = Literal["reasoning", "tool_choice", "arguments", "result_reading", "redundancy"]
+FAULTS: tuple[str, ...] = Fault.__args__  # type: ignore[attr-defined]
+
+_POINTS = 5  # asked for at most, in each list
+# Models wrap JSON in a code fence, and some think aloud first.
+_WRAPPED = re.compile(r"(?:<think>.*?</think>)?\s*(?:```(?:json)?)?(.*?)(?:```)?", re.DOTALL | re.IGNORECASE)
+
+
+class Unusable(Exception):
+    """The message says what is wrong with a reply, to the judge and to the user."""
+
+
+class _Review(msgspec.Struct):
+    first: int
+    last: int
+    faults: list[Fault]
+    note: str
+
+
+class Reply(msgspec.Struct):
+    """Any other key, such as a total, is ignored."""
+
+    evidence: Annotated[list[Citation], msgspec.Meta(min_length=1, max_length=100)]
+    summary: Annotated[str, msgspec.Meta(min_length=1)]
+    strengths: list[str]
+    weaknesses: list[str]
+    recommendations: list[str]
+    scores: dict[str, Score]
+    reviews: Annotated[list[_Review], msgspec.Meta(max_length=10_000)] = []
+
+
+_DECODER = msgspec.json.Decoder(Reply)
+
+
+def schema(method: Method) -> dict[str, Any]:
+    """The scores come last, so that they follow from the evidence."""
+    text, number = {"type": "string"}, {"type": "integer"}
+    points = _array(text, maxItems=_POINTS)
+    faults = _array({"type": "string", "enum": list(FAULTS)}, maxItems=len(FAULTS))
+    reviews = _array(_object({"first": number, "last": number, "faults": faults, "note": text}))
+    evidence = _array(_object({"step": number, "quote": text, "note": text}), minItems=1, maxItems=_POINTS)
+    return _object(
+        ({"reviews": reviews} if method.kind == "agent" else {})
+        | {"evidence": evidence, "summary": text}
+        | dict.fromkeys(("strengths", "weaknesses", "recommendations"), points)
+        | {"scores": _object(dict.fromkeys(method.weights, number | {"minimum": 0, "maximum": 10}))}
+    )
+
+
+def checked(text: str, method: Method, read: Mapping[int, Step]) -> Reply:
+    """`read` has the steps that the judge was shown. Raises Unusable."""
+    unwrapped = _WRAPPED.fullmatch(text.strip())
+    assert unwrapped  # every part of the pattern is optional
+    try:
+        reply = decode_json(unwrapped[1], _DECODER)
+    except ValueError as error:
+        raise Unusable(f"it is not the JSON object that was asked for: {clip(str(error), 200)}") from None
+    mistakes = [f"scores lacks {name}" for name in method.weights if name not in reply.scores]
+    mistakes += _false_citations(reply.evidence, read)
+    if method.kind == "agent":
+        mistakes += _false_reviews(reply.reviews, read.keys())
+    else:
+        reply.reviews = []
+    if mistakes:
+        raise Unusable("; ".join(mistakes[:5]))
+    reply.scores = {name: reply.scores[name] for name in method.weights}
+    for citation in reply.evidence:
+        citation.call = read[citation.step].call
+    return reply
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(sorted(numbers)), lambda p: p[1] - p[0])]
+    return clip(", ".join(f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs), 200)
+
+
+def _false_citations(evidence: list[Citation], read: Mapping[int, Step]) -> Iterator[str]:
+    for citation in evidence:
+        if citation.step not in read:
+            yield f"evidence cites step {citation.step}, which is not among the steps shown"
+        elif not read[citation.step].has(citation.quote):
+            yield f"evidence quotes {clip(citation.quote, 80)!r}, which is not in step {citation.step}"
+
+
+def _false_reviews(reviews: list[_Review], read: Collection[int]) -> Iterator[str]:
+    left = set(read)
+    for review in reviews:
+        numbers = range(review.first, review.last + 1)
+        if not numbers or any(number not in read for number in numbers):
+            yield f"reviews has steps {review.first} to {review.last}, which were not all shown"
+        else:
+            left.difference_update(numbers)
+    if left:
+        yield f"reviews lacks steps {ranges(left)}"
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*properties],
+        "additionalProperties": False,
+    }
+
+
+def _array(items: dict[str, Any], **limits: int) -> dict[str, Any]:
+    return {"type": "array", "items": items, **limits}

@@ -1,0 +1,31 @@
+import pytest
+
+from support.model_server import ModelServer, verdict
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch, tmp_path):
+    monkeypatch.delenv("SPANGATE_JUDGE_KEY", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def server():
+    with ModelServer(verdict()) as running:
+        yield running
+
+
+@pytest.fixture
+def run(monkeypatch, capfd):
+    """The command line in this process, which spares each test the import of the client."""
+    from subprocess import CompletedProcess
+
+    from spangate.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["spangate", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return CompletedProcess(arguments, ended.value.code, *capfd.readouterr())
+
+    return run
