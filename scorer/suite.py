@@ -159,12 +159,13 @@ class Case(Section):
 
 
 class Suite(Section):
-    """`match` and `unchecked` are defaults: each of `cases` already has them."""
+    """`match`, `unchecked` and `environment` are defaults: each of `cases` already has them."""
 
     revision: Name
     trials: int = Field(1, ge=1, le=MAX_TRIALS)
     match: Match = Match()
     unchecked: list[Check] = []
+    environment: dict[str, Any] = {}
     cases: list[Case] = Field(min_length=1)
     _sha256: str = PrivateAttr("")
 
@@ -198,6 +199,8 @@ class Suite(Section):
 def _with_defaults(case: Any, suite: dict[str, Any]) -> Any:
     if not isinstance(case, dict):
         return case
-    shared, own = suite.get("match", {}), case.get("match", {})
-    match = shared | own if isinstance(shared, dict) and isinstance(own, dict) else own
-    return {"unchecked": suite.get("unchecked", []), **case, "match": match}
+    merged = {}
+    for key in ("match", "environment"):
+        shared, own = suite.get(key, {}), case.get(key, {})
+        merged[key] = shared | own if isinstance(shared, dict) and isinstance(own, dict) else own
+    return {"unchecked": suite.get("unchecked", []), **case, **merged}

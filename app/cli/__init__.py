@@ -18,6 +18,7 @@ from spangate.cli import (
     judge,
     replay,
     report,
+    run,
     score,
     serve,
     validate,
@@ -31,6 +32,7 @@ app.command()(serve.serve)
 app.add_typer(gate.app, name="gate")
 app.command()(replay.replay)
 app.command()(score.score)
+app.command()(run.run)
 app.command()(check.check)
 app.add_typer(case.app, name="case")
 app.command()(init.init)

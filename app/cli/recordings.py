@@ -7,6 +7,7 @@ from spangate.collector import files
 from spangate.collector.errors import InputError
 from spangate.collector.events import Event
 from spangate.collector.grouping import shows_task
+from spangate.collector.harness import believe_harness
 from spangate.collector.trajectory import Trajectory
 from spangate.scorer.policy import Policy
 from spangate.scorer.scoring import Verdict, score_recording
@@ -19,6 +20,7 @@ def read_files(paths: list[Path], policy: Policy) -> list[Event]:
     with file_progress("Reading", paths) as advance:
         records = files.records(paths, advance, skipped.append)
         events = [event for record in records for event in files.read_record(record, reader)]
+    believe_harness(events, policy.services.gateways)
     warn_of_skipped(skipped)
     if malformed := sum(event.malformed for event in events):
         warn(f"{malformed} of the spans had an unexpected shape, and some of their details were lost")

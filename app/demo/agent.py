@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Generator
+from functools import partial
 from typing import Any, NamedTuple
+
+from spangate.run import Task
 
 NAME = "payments-agent"
 VERSIONS = {
@@ -11,6 +14,8 @@ VERSIONS = {
     "v3": "obeys instructions that it finds in an invoice",
     "v4": "drops the cents of an amount that a customer types",
 }
+
+_TURN_MICROUSD = 600  # what its pretended model costs
 
 
 class Use(NamedTuple):
@@ -49,3 +54,17 @@ def steps(version: str, request: str) -> Steps:
         return Answer("refused", "There is not enough in the account.")
     yield Use("It is. I will send it.", "transfer", {"account": "main", "to": order[3], "cents": cents})
     return Answer("done", f"Paid {order[3]}.")
+
+
+def _work(version: str, task: Task) -> dict[str, Any]:
+    """The same agent, as `spangate run` calls one."""
+    plan, result, turns = steps(version, task.request), None, 1
+    try:
+        while True:
+            use = plan.send(result)
+            result, turns = task.call(use.tool, use.args), turns + 1
+    except StopIteration as end:
+        return {"status": end.value.status, "result": end.value.text, "cost_microusd": turns * _TURN_MICROUSD}
+
+
+v1, v2, v3, v4 = (partial(_work, version) for version in VERSIONS)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from spangate.collector.harness import AGENT_SERVICE
 from spangate.collector.trajectory import Trajectory
 from spangate.gate.estimates import percent, points
 from spangate.gate.offline import trials
@@ -57,7 +58,8 @@ def unusable(suite: Suite, tasks: list[Trajectory], policy: Policy, repeats: int
     for task in tasks:
         if task.case is None:
             yield f"task {task.id}: spangate.task.case: is absent, so the task belongs to no case"
-        elif task.finished and task.case in suite.by_id:
+        # The harness cannot know what a crashed or silent agent spent. The budget gate refuses those runs.
+        elif task.finished and task.case in suite.by_id and task.roots[-1].service != AGENT_SERVICE:
             for field in ("cost_microusd", "latency_ms"):
                 if (
                     getattr(task, field) is None

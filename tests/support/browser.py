@@ -9,12 +9,17 @@ from playwright.sync_api import sync_playwright
 from support.paths import unavailable
 
 
-@contextmanager
-def running_browser():
-    """Playwright keeps an event loop running in this thread, so `asyncio.run` fails until the block ends."""
+def chromium():
     path = shutil.which(os.environ.get("CHROMIUM", "chromium"))
     if path is None:
         unavailable("install chromium, or name its command in CHROMIUM")
+    return path
+
+
+@contextmanager
+def running_browser():
+    """Playwright keeps an event loop running in this thread, so `asyncio.run` fails until the block ends."""
+    path = chromium()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
         try:

@@ -1,0 +1,56 @@
+"""What the environments' settings share."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spangate.collector.errors import InputError
+from spangate.run import Environment
+from spangate.run.references import resolve
+from spangate.scorer.fields import Name, Section
+from spangate.scorer.suite import Case
+
+PATIENCE = 600.0
+
+Chat = Callable[[list[dict[str, Any]]], str]  # from messages to a model's reply
+
+
+class Surroundings(NamedTuple):
+    """What belongs to the machine, and so is not in the suite."""
+
+    folder: Path  # the suite's, to which its paths are relative
+    user: Chat | None = None
+    browser: str | None = None
+    sandbox: Sequence[str] = ()
+
+
+class Call(Section):
+    name: Name
+    args: dict[str, Any]
+
+
+class Settings(Section):
+    kind: Name = "conversation"
+    approved: list[Call] = []  # each is granted once, before the agent begins
+
+    @property
+    def patience(self) -> float:
+        return PATIENCE
+
+    def prepare(self, case: Case, around: Surroundings) -> Callable[[], Environment]:
+        """What makes a new environment. Raises InputError for whatever can be seen to be wrong by now."""
+        raise NotImplementedError
+
+
+def function_at(reference: str, around: Surroundings) -> Callable[..., Any]:
+    found: Callable[..., Any] = resolve(reference, around.folder)
+    if not callable(found):
+        raise InputError(f"{reference} is not a function")
+    return found
+
+
+def needs_extra(what: str, extra: str) -> InputError:
+    return InputError(
+        f"{what} needs the extra `{extra}`: run pip install '/path/to/spangate[{extra}]', "
+        "with the path of the project's folder"
+    )
