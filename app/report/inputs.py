@@ -9,6 +9,7 @@ from spangate.collector import files
 from spangate.collector.errors import InputError
 from spangate.collector.events import Event
 from spangate.collector.grouping import shows_task
+from spangate.collector.harness import believe_harness
 from spangate.collector.trajectory import Trajectory
 from spangate.report.marks import MarkReader, Marks
 from spangate.runs_file import is_plain, load_runs
@@ -88,6 +89,7 @@ def _runs(
                 )
         else:
             events = _events(path, reader, warn)
+            believe_harness(events, policy.services.gateways)
             named = _suite_of(path, {event.case for event in events if event.case}, suites)
             recorded.setdefault(named.name if named else "", []).extend(events)
             numbers.update((event.trace_id, number) for event in events)

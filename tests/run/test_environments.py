@@ -70,6 +70,8 @@ def test_the_final_state_outvotes_the_agent_under_any_gateways(bench):
     assert runs[0]["details"] == {"why": "paid differs from want_state", "state": {"paid": 1}}
     assert "KeyError" in runs[1]["failure"]
     assert bench.check()["successes"] == bench.check("-c", "spangate.yaml")["successes"] == 1
+    report = bench.command("report", "runs.jsonl", "-c", "spangate.yaml", "--format", "json")
+    assert json.loads(report.stdout)["successes"] == 1
 
 
 def test_a_scripted_user_replies_in_order_and_then_leaves(bench):
