@@ -117,5 +117,5 @@ def _is_torn(line: bytes) -> bool:
     try:
         json.loads(line)
     except (ValueError, RecursionError):
-        return not line.endswith(b"\n") and _START.startswith(line[: len(_START)])
+        return b"\n" not in line and b"\r" not in line and _START.startswith(line[: len(_START)])
     return False

@@ -85,9 +85,11 @@ def test_resuming_adds_trials_and_refuses_to_mix(bench, two_cases):
     assert RUNS.read_bytes() == before
 
 
-@pytest.mark.parametrize("text", ["my notes", "{}\n", '{"resourceSpans":[]}\n', '{"resourceSpans":[]}'])
+@pytest.mark.parametrize(
+    "text", ["my notes", "{}\n", *('{"resourceSpans":[]}' + end for end in ("", "\n", "\r{"))]
+)
 def test_another_file_is_left_alone(bench, two_cases, text):
     RUNS.write_text(text)
     with pytest.raises(InputError, match="1: not a run"), open_journal(RUNS, two_cases, 1, resume=True):
         pass
-    assert RUNS.read_text() == text
+    assert RUNS.read_bytes() == text.encode()
