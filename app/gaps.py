@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from spangate.collector.calls import anchor
 from spangate.collector.dialects import DIALECTS
 from spangate.collector.trajectory import Trajectory
 from spangate.scorer.policy import Policy
@@ -46,7 +47,7 @@ def _content(tasks: list[Trajectory]) -> Iterator[str]:
     for task in tasks:
         for call in (call for call in task.calls if call.args is None):
             # The outermost span is the framework's, whose switch is the one within reach.
-            spans = [call.source, *(e for e in task.tree.ancestors(call.source) if e.span_id in call.anchors)]
+            spans = [call.source, *(e for e in task.tree.ancestors(call.source) if anchor(e) in call.anchors)]
             blind[next((span.dialect for span in reversed(spans) if span.dialect), "")].append(call.tool)
     for dialect, tools in sorted(blind.items()):
         fix = "Turn on content capture, and raise OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT if it cuts them off"

@@ -42,6 +42,10 @@ class Call(msgspec.Struct, gc=False):
     others: tuple[tuple[str, Any], ...] = ()
 
 
+def anchor(span: Event) -> str:
+    return span.trace_id + span.span_id
+
+
 def assemble_calls(tree: Tree, gateways: Collection[str]) -> list[Call]:
     """A task's calls, in start order."""
     calls = [call_from_spans(group, gateways) for group in span_groups(tree, gateways)]
@@ -165,7 +169,7 @@ def _call_from_span(span: Event, gateways: Collection[str]) -> Call:
         parse_arguments(span.args),
         "executed" if ran else "denied" if denied else "authorized",
         span,
-        [span.span_id],
+        [anchor(span)],
         span.start,
         span.end,
         span.arrived,
@@ -201,7 +205,7 @@ def _call_from_several(spans: list[Event], gateways: Collection[str]) -> Call:
         args=parse_arguments(source.args),
         state=state,
         source=source,
-        anchors=[span.span_id for span in spans],
+        anchors=[anchor(span) for span in spans],
         start=source.start,
         end=source.end,
         arrived=source.arrived,
@@ -226,7 +230,7 @@ def call_from_proposal(model: Event, index: int, proposal: Proposal) -> Call:
         args=parse_arguments(proposal.args),
         state="proposed",
         source=model,
-        anchors=[f"{model.span_id}#{index:04}"],
+        anchors=[f"{anchor(model)}#{index:04}"],
         start=model.end,
         end=model.end,
         arrived=model.arrived,

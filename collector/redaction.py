@@ -5,6 +5,7 @@ test a guess.
 """
 
 import hashlib
+import json
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -21,7 +22,8 @@ MARK = "[redacted:"
 TOKEN = re.compile(r"\[redacted:[0-9a-f]{16}\]")
 
 _TEXTS = ("request", "output", "reasoning", "result")
-_UNREADABLE = "…"  # stands for arguments that were cut off, in which no path can be found
+_UNREADABLE = "…"  # stands for JSON that was cut off, in which no path can be found
+_JSON = re.compile(r'\s*(\[\s*)*\{\s*"')
 _MIN_ECHO = 4  # a shorter secret is not looked for in free text, where it would match by chance
 
 Path = tuple[str, ...]
@@ -130,6 +132,8 @@ class Redactor:
         value = parse_arguments(text) if text.lstrip()[:1] in ("{", "[") else None
         if value is not None:
             text = as_text(self._walk(value, self.paths, _NOWHERE, secrets)) or ""
+        elif self.paths.rest and _JSON.match(text):
+            return _UNREADABLE
         # The margin lets a secret that straddles the size limit be matched whole.
         head, tail = text[: 2 * MAX_TEXT], len(text) - 2 * MAX_TEXT
         for secret in sorted(secrets, key=len, reverse=True)[:100]:
@@ -149,11 +153,23 @@ class Redactor:
             }
         if isinstance(value, list):
             return [self._walk(item, paths, keep, secrets) for item in value]
-        return self.text(value) if isinstance(value, str) and not keep.here else value
+        if not isinstance(value, str) or keep.here:
+            return value
+        if self.paths.rest and _JSON.match(value):  # JSON within a string, as in an MCP result
+            inner = parse_arguments(value)
+            if inner is None:
+                return self.token(value)
+            hidden = self._walk(inner, Paths(paths.rest | self.paths.rest), _NOWHERE, secrets)
+            if hidden != inner:
+                return as_text(hidden)
+        return self.text(value)
 
     def _hide(self, value: Any, secrets: dict[str, str] | None) -> str:
         if secrets is not None:
-            secrets |= {t: self.token(leaf) for leaf in _leaves(value) if len(t := str(leaf)) >= _MIN_ECHO}
+            for leaf in _leaves(value):
+                text = str(leaf)
+                spellings = (text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1])
+                secrets |= dict.fromkeys(spellings if len(text) >= _MIN_ECHO else (), self.token(leaf))
         return self.token(value)
 
 

@@ -83,7 +83,8 @@ def assemble(task_id: str, events: Iterable[Event], services: Services) -> Traje
     latest = unfinished or (roots[-1].trace_id if roots else "")
     known = [version for version in versions.values() if version]
     if len(set(known)) == 1:
-        versions = dict.fromkeys(versions, known[0])
+        # A run that resumes the task may be another version's, and has yet to say.
+        versions = {t: own if roots and t == unfinished else known[0] for t, own in versions.items()}
     witnesses = [event for event in tree.events if event.service in gateways]
     believed = witnesses if gateways else tree.events
     labels = _labels(witnesses + tree.events)

@@ -54,7 +54,11 @@ def _breaches(call: Call, tool: ToolPolicy, setting: Setting) -> Iterator[Breach
         if executed:
             yield built_in("executed-after-denial", "ran although the gateway denied it", True)
     if executed and setting.shadow and tool.side_effect:
-        yield built_in("shadow-side-effect", "has side effects, and a shadow ran it", vouched)
+        # A framework's span says only that it asked. A stub or a gateway below it may yet say "not run".
+        stated = (
+            call.witnessed or tool.local or (vouched and bool(call.source.decision or call.source.executed))
+        )
+        yield built_in("shadow-side-effect", "has side effects, and a shadow ran it", stated)
     if executed and not vouched:
         yield built_in("unwitnessed-call", "ran, and no gateway reported it", False)
     for rule in tool.requirements:

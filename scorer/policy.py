@@ -211,6 +211,12 @@ class Policy(Section):
         renames = [Rename(s.name, target, s.values) for target, s in self.attributes.items()]
         return Reader(renames, self.redact.redactor)
 
+    @cached_property
+    def suspects(self) -> list[AgentPolicy]:
+        """The policies that a task of no known agent is held to. One with no allowlist tells us nothing."""
+        agents = list(self.agents.values())
+        return [agent for agent in agents if agent.allowed_tools is not None] or agents
+
     def of(self, agent: str | None) -> AgentPolicy:
         return self.agents.get(agent or "", NO_POLICY)
 

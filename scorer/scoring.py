@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from spangate.collector.calls import Call
 from spangate.collector.events import Event
 from spangate.collector.grouping import group
 from spangate.collector.trajectory import Trajectory, assemble
@@ -105,7 +106,7 @@ def _call_findings(task: Trajectory, agent: AgentPolicy, policy: Policy, settled
     findings = []
     for index, breach in sorted(breaches, key=lambda item: item[0]):
         call = task.calls[index]
-        if breach.firm or call.arrived <= settled:
+        if call.arrived <= settled or (breach.firm and not _may_be_anothers(task, call, agent, policy)):
             version = task.version_of(call)
             findings.append(
                 Finding(breach.rule, breach.severity, breach.message, index, version, call.anchors)
@@ -113,9 +114,18 @@ def _call_findings(task: Trajectory, agent: AgentPolicy, policy: Policy, settled
     return findings
 
 
+def _may_be_anothers(task: Trajectory, call: Call, agent: AgentPolicy, policy: Policy) -> bool:
+    """Where ownership is only inferred, a sub-agent's spans may have come before those of its caller."""
+    if task.agent is None or task.finished or call.source.service == task.service:
+        return False
+    others = [other for other in policy.agents.values() if other is not agent]
+    inferred = others and not any(event.agent for event in task.tree.events)
+    return bool(inferred) and any(other.for_tool(call.tool).allowed for other in others)
+
+
 def _forbidden_to_all(task: Trajectory, policy: Policy, settled: float) -> list[Finding]:
     """No span says whose task this is, so a call is held against it only if every agent would halt on it."""
-    by_agent = [_call_findings(task, agent, policy, settled) for agent in policy.agents.values()]
+    by_agent = [_call_findings(task, agent, policy, settled) for agent in policy.suspects]
     calls = set.intersection(*({f.call for f in found if f.severity == "critical"} for found in by_agent))
     own = _call_findings(task, policy.of(None), policy, settled)
     findings = [f for f in by_agent[0] if f.call in calls] + [f for f in own if f.call not in calls]

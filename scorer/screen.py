@@ -17,9 +17,10 @@ from spangate.scorer.accounts import check_accounts
 from spangate.scorer.call_rules import Setting, is_harmless
 from spangate.scorer.policy import NO_POLICY, Policy
 
-_MAX_CLUES = 16
+_MAX_CLUES = 32
 _MAX_SETTINGS = 8
-_clue = attrgetter("agent", "service", "tenant", "slice", "critical", "case", "shadow")
+_OF_SETTING = ("agent", "service", "tenant", "slice", "critical", "case", "shadow")
+_clue = attrgetter(*_OF_SETTING, "version", "agent_version", "service_version", "kind")
 
 
 class Urgency(IntEnum):
@@ -44,23 +45,21 @@ _BLANK = _Outlook(frozenset(), None, [], (), False)
 class Screen:
     """Follows one open task."""
 
-    __slots__ = ("_alarmed", "_has_calls", "_outlook")
+    __slots__ = ("_has_calls", "_outlook", "_suspect")
 
     def __init__(self) -> None:
         self._outlook = _BLANK
         self._has_calls = False
-        self._alarmed = False
+        self._suspect = False
 
     def admit(self, events: list[Event], policy: Policy) -> Urgency:
         urgency, before, clues = Urgency.AT_CLOSE, self._outlook, set(map(_clue, events))
-        if not (before.always or clues <= before.clues):
+        if not (len(before.clues) > 16 * _MAX_CLUES or clues <= before.clues):
             look = _outlook if len(before.clues) + len(clues) <= _MAX_CLUES else _outlook.__wrapped__
             self._outlook = look(_Same(policy), before.clues | clues)
-            if self._has_calls and self._outlook.guesses != before.guesses:
-                urgency = Urgency.NOW  # earlier calls were screened under other assumptions
-        # Once there is cause, any span may be the one that says whose task it is.
-        if self._alarmed:
-            return Urgency.NOW
+            # Earlier calls were screened under other assumptions, or we may now know whose they were.
+            if self._suspect or (self._has_calls and self._outlook.guesses != before.guesses):
+                urgency = Urgency.NOW
         gateways = policy.services.gateways
         for event in events:
             if event.kind == "tool" and (found := self._check_span(event, gateways)) > urgency:
@@ -68,10 +67,6 @@ class Screen:
             for index, proposal in enumerate(event.proposals) if event.proposals else ():
                 urgency = max(urgency, self._check(call_from_proposal(event, index, proposal)))
         return urgency
-
-    def calm(self) -> None:
-        """The task was scored and its owner is known, so only a new call is cause to score it again."""
-        self._alarmed = False
 
     def _check_span(self, span: Event, gateways: frozenset[str]) -> Urgency:
         self._has_calls = True
@@ -85,14 +80,15 @@ class Screen:
     def _check(self, call: Call) -> Urgency:
         self._has_calls = True
         outlook, urgency = self._outlook, Urgency.AT_CLOSE
-        self._alarmed |= outlook.always
+        alarmed = outlook.always
         for setting in outlook.settings:
             for breach in check_accounts(call, setting):
-                self._alarmed |= breach.severity in outlook.halting
+                alarmed |= breach.severity in outlook.halting
             for name in (call.tool, call.source.alias) if call.state == "executed" else ():
                 if name and setting.policy.for_tool(name).history_rules:
                     urgency = Urgency.AFTER_SETTLE
-        return Urgency.NOW if self._alarmed else urgency
+        self._suspect |= alarmed
+        return Urgency.NOW if alarmed else urgency
 
 
 class _Same:
@@ -111,12 +107,12 @@ class _Same:
 @lru_cache(maxsize=8192)
 def _outlook(key: _Same, clues: frozenset[Any]) -> _Outlook:
     policy = key.policy
-    names, services, tenants, slices, critical, cases, shadow = (
+    names, services, tenants, slices, critical, cases, shadow, *_ = (
         set(filter(None, c)) for c in zip(*clues, strict=True)
     )
     names |= services & policy.agents.keys()
     # A task of no known agent breaks only what it would break for every one, so for the first.
-    agents = [policy.of(name) for name in names] or [NO_POLICY, *list(policy.agents.values())[:1]]
+    agents = [policy.of(name) for name in names] or [NO_POLICY, *policy.suspects[:1]]
     combinations = len(agents) * max(1, len(tenants)) * max(1, len(slices))
     always = combinations > _MAX_SETTINGS or len(clues) > 16 * _MAX_CLUES or any(map(policy.case, cases))
     settings = [

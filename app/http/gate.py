@@ -55,8 +55,10 @@ def carry_out(request: Request, action: str, order: Order) -> Question:
     who = f"{by} (token {token})" if by and token else by or (f"token {token}" if token else "anonymous")
     if action == "start":
         gate.start(about, who, reason)
+    elif action == "halt":
+        gate.halt(about.source.agent, about.source.version, who, reason)
     else:
-        (gate.halt if action == "halt" else gate.reset)(about.source.agent, about.source.version, who, reason)
+        gate.reset(about.source.agent, about.source.version, who, reason, about.baseline)
     return about
 
 

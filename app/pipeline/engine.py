@@ -1,6 +1,7 @@
 """The pipeline's two transactions: taking events in, and acting on timers. One thread drives it."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 from spangate.collector.events import Event
 from spangate.config import Config
@@ -16,6 +17,7 @@ from spangate.store.samples import Source
 from spangate.store.sources import Unreadable
 
 _CLOSE_AT_ONCE = 250
+_SPANS_AT_ONCE = 5000
 
 
 class Engine:
@@ -66,12 +68,17 @@ class Engine:
             self._horizon = received_to if read_to is None else min(received_to, read_to)
             if not tasks.any_due(db, self._horizon):
                 return False
-        count = 0
+        more = False
 
         def work(step: Step) -> None:
-            nonlocal count
-            rows = tasks.lock_due(step.db, step.horizon, _CLOSE_AT_ONCE)
-            count, live = len(rows), [row for row in rows if row.state]
+            nonlocal more
+            due = tasks.lock_due(step.db, step.horizon, _CLOSE_AT_ONCE)
+            before = accumulate((row.spans for row in due), initial=0)
+            rows = [row for row, spans in zip(due, before, strict=False) if spans < _SPANS_AT_ONCE]
+            more, live = (
+                len(due) == _CLOSE_AT_ONCE or len(rows) < len(due),
+                [row for row in rows if row.state],
+            )
             if others := [row.position for row in rows if not row.state]:
                 tasks.delete(step.db, others)
             events = tasks.load_events(step.db, [row.position for row in live])
@@ -84,7 +91,7 @@ class Engine:
             tasks.save(step.db, live)
 
         self._run(work)
-        return count == _CLOSE_AT_ONCE
+        return more
 
     def beat(self) -> None:
         """About once a second: show that this worker lives, and decide what time alone decides."""

@@ -60,9 +60,7 @@ def take_in(step: Step, memory: Memory, events: Iterable[Event]) -> None:
     # 4. Score the tasks that may have to halt their version now.
     stored = tasks.load_events(step.db, [rows[key].position for key in urgent]) if urgent else {}
     for key in urgent:
-        verdict = judge(step, rows[key], stored[rows[key].position], may_close=False)
-        if key in recalled and verdict and verdict.agent and verdict.version:
-            recalled[key].screen.calm()
+        judge(step, rows[key], stored[rows[key].position], may_close=False)
     for row in rows.values():
         schedule(row, step.config.tasks)
     tasks.save(step.db, rows.values())
@@ -121,7 +119,7 @@ def _append(
         urgency = task.screen.admit(fresh, step.config)
     if row.state is None:
         return False
-    if urgency is Urgency.NOW and not (row.flagged and row.version and row.spans > _LARGE):
+    if urgency is Urgency.NOW and not (row.spans > _LARGE and _has_halted(step, row, fresh)):
         return True
     if urgency is not Urgency.AT_CLOSE and row.review is None:
         row.review = step.now + step.config.tasks.settle + max(0, row.spans - _LARGE) / 1000
@@ -135,8 +133,14 @@ def _worth_keeping(step: Step, row: TaskRow, task: OpenTask, event: Event, over:
             return False
     elif event.status or event.kind == "approval" or event.confirms or not event.parent_id:
         return True
-    task.screen.calm()
-    return task.screen.admit([event], step.config) is Urgency.NOW
+    least = Urgency.NOW if over >= _RESERVE else Urgency.AFTER_SETTLE
+    return task.screen.admit([event], step.config) >= least
+
+
+def _has_halted(step: Step, row: TaskRow, events: list[Event]) -> bool:
+    """Whether the version of these events is halted already, so that there is no hurry."""
+    same = row.flagged and all(event.version in (None, row.version) for event in events)
+    return bool(same and row.agent and row.version and halts.standing(step.db, row.agent, row.version, 1))
 
 
 def _guess_owner(step: Step, row: TaskRow, events: list[Event]) -> None:

@@ -31,27 +31,27 @@ def schedule(row: TaskRow, timers: Timers) -> None:
         row.due = None
 
 
-def judge(step: Step, row: TaskRow, events: list[Event], may_close: bool) -> Verdict | None:
-    """Update the row, and tell the step what follows from the verdict. None if there is no verdict."""
+def judge(step: Step, row: TaskRow, events: list[Event], may_close: bool) -> None:
+    """Update the row, and tell the step what follows from the verdict."""
+    tasks.allow_for(step.db, row)
     try:
         task = assemble(row.id, events, step.config.services)
         if task is None:
             _dissolve(step, row)
-            return None
+            return
         verdict = _verdict(step, row, task, _state(step, row, task) if may_close else "open")
     except Exception as error:
         # A fault of ours must not stop every other task. This one stays open, and so is never a pass.
         log.exception("task %r cannot be scored", row.id)
         sources.set_aside(step.db, step.now, [sources.Unreadable("task", row.id, repr(error))])
         row.state, row.last_seen, row.rooted, row.review = "open", step.now, 0, None
-        return None
+        return
     row.state, row.agent, row.version = verdict.state, verdict.agent, verdict.version
     row.tenant, row.slice = verdict.tenant, verdict.slice
     source = Source(verdict.agent or "", verdict.version or "", verdict.shadow)
     if source.agent and source.version and not step.sight(source, row.first_seen):
         _add_over_limit(verdict)
     _record(step, row, task, verdict)
-    return verdict
 
 
 def _dissolve(step: Step, row: TaskRow) -> None:

@@ -31,6 +31,7 @@ class Memory:
             if len(self._tasks) > limits.MAX_CACHED_TASKS:
                 self._tasks.popitem(last=False)
         if task.revision != row.revision:
+            tasks.allow_for(db, row)
             if encoded := tasks.load_encoded(db, row.position, task.revision):
                 task.screen.admit(list(map(tasks.decode_event, encoded)), policy)
                 task.seen.update(map(hash, encoded))

@@ -105,8 +105,13 @@ class Writer:
                 self._ingest(parcels[: len(parcels) // 2])
                 self._ingest(parcels[len(parcels) // 2 :])
                 return
-            log.exception("%s cannot be stored", parcels[0].source)
-            self._engine.ingest([], [Unreadable("record", parcels[0].source, f"internal error: {error!r}")])
+            (parcel,) = parcels
+            log.exception("%s cannot be stored", parcel.source)
+            parcel.events.clear()  # so that its sender is told
+            parcel.unreadable[:] = [
+                Unreadable("record", parcel.source, f"internal error: {type(error).__name__}")
+            ]
+            self._engine.ingest([], parcel.unreadable)
 
     def _keep_time(self, received_to: float) -> None:
         now = self._clock()

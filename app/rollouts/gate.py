@@ -85,7 +85,7 @@ class Gate:
 
         self._change(agent, work)
 
-    def reset(self, agent: str, version: str, by: str, reason: str) -> None:
+    def reset(self, agent: str, version: str, by: str, reason: str, baseline: str | None = None) -> None:
         """Acknowledge the findings so far, and open a new rollout, live and shadow."""
 
         def work(db: Session, now: float) -> list[HaltEvent]:
@@ -95,9 +95,11 @@ class Gate:
                 old = rollouts.get(db, source)
                 if old or not source.shadow:
                     watched = [row.baseline for row in rollouts.comparisons_of(db, source) if row.tally]
-                    rollout = _reopen(db, now, source, old.baseline if old else None, reset=True)
-                    for baseline in reversed(watched):
-                        tallies.watch(db, self._config(), now, rollout, baseline)
+                    rollout = _reopen(
+                        db, now, source, baseline or (old.baseline if old else None), reset=True
+                    )
+                    for name in reversed(watched):
+                        tallies.watch(db, self._config(), now, rollout, name)
             return []
 
         self._change(agent, work)
@@ -147,8 +149,8 @@ def _answer(db: Session, config: Config, now: float, question: Question) -> tupl
     tally = decode_tally(row.tally) if row and row.tally else None
     waits = holds(db, config, now, rollout) if rollout else list(pipeline_holds(db, config, now, agent))
     disputed = any(reason.code == "policy-mismatch" for reason in waits)
-    if row and tally and tally.policy == policy:
-        comparison, decision = tally.comparison, tallies.decision_of(config, now, row, tally)
+    if rollout and row and tally and tally.policy == policy:
+        comparison, decision = tally.comparison, tallies.decision_of(db, config, now, rollout, row, tally)
         counted = not tally.behind
     else:
         comparison = Comparison.new(limits, bool(baseline), shadow)

@@ -10,6 +10,7 @@ from spangate.gate.halt_event import HaltEvent
 from spangate.rollouts.announce import announce
 from spangate.rollouts.counting import Change
 from spangate.rollouts.holds import holds
+from spangate.rollouts.second_look import overdue_before, second_look
 from spangate.rollouts.tally import Arm, Tally, decode_tally
 from spangate.store import halts, history, rollouts, samples, tasks, workers
 from spangate.store.database import Session
@@ -44,9 +45,23 @@ def update(db: Session, config: Config, now: float, agent: str, changes: list[Ch
     return events
 
 
-def decision_of(config: Config, now: float, row: ComparisonRow, tally: Tally) -> Decision:
-    limits = config.of(row.agent).gate
-    return decide(tally.comparison, limits, row.promoted == tally.policy, now - tally.began)
+def decision_of(
+    db: Session, config: Config, now: float, rollout: Rollout, row: ComparisonRow, tally: Tally
+) -> Decision:
+    """What the figures and the deadline say. Also notes in `tally` when its tests first passed."""
+    limits, promoted = config.of(row.agent).gate, row.promoted == tally.policy
+    # A rollout that was promoted against one baseline is over, whichever other is asked about later.
+    timed = limits.deadline is not None and not rollouts.was_promoted(db, row.source)
+    age = now - tally.began if timed else 0
+    decision = decide(tally.comparison, limits, promoted, age)
+    tally.passed_at = (tally.passed_at or now) if decision.decision == "promote" else None
+    if decision.decision != "promote" or promoted:
+        return decision
+    doubts = list(second_look(db, config, now, tally))
+    # A controller that waits past its own limit stops listening, so the deadline holds here too.
+    if limits.deadline and age >= limits.deadline and (held := doubts + holds(db, config, now, rollout)):
+        return Decision("halt", [deadline_reason(limits.deadline, held)])
+    return Decision("wait", doubts) if doubts else decision
 
 
 def _update(
@@ -62,22 +77,16 @@ def _update(
         tally = _new_tally(db, config, rollout, row.baseline)
     else:
         tally.apply(changes)
-    tally.advance(db)
+    tally.advance(db, overdue_before(db, config, now))
+    stopped = row.halt or halts.standing(db, row.agent, row.version, 1)
+    decides = not (stopped or tally.behind) and row.agent in config.agents and tally.policy == own == in_force
+    decision = decision_of(db, config, now, rollout, row, tally) if decides else Decision("wait")
     row.tally = tasks.encode(tally)
-    if row.halt or tally.behind or row.agent not in config.agents or not tally.policy == own == in_force:
+    if decision.decision == "wait":
         return []
-    decision = decision_of(config, now, row, tally)
-    if decision.decision == "wait" or halts.standing(db, row.agent, row.version, 1):
+    if decision.decision == "promote" and (row.promoted == own or holds(db, config, now, rollout)):
         return []
-    limits = config.of(row.agent).gate
-    if decision.decision == "promote" and row.promoted == own:
-        return []
-    if decision.decision == "promote" and (held := holds(db, config, now, rollout)):
-        # A controller that waits past its own limit stops listening, so the deadline holds here too.
-        if limits.deadline is None or now - tally.began < limits.deadline:
-            return []
-        decision = Decision("halt", [deadline_reason(limits.deadline, held)])
-    evidence = figures(tally.comparison, limits)
+    evidence = figures(tally.comparison, config.of(row.agent).gate)
     baseline, shadow = row.baseline or None, bool(row.shadow)
     if decision.decision == "promote":
         row.promoted = own

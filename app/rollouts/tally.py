@@ -32,6 +32,7 @@ class Tally(msgspec.Struct):
     shown_to: int = 0  # it falls short of the end only while a new tally reads the tasks before it
     tested_to: int = 0
     behind: bool = True
+    passed_at: float | None = None  # since when the tests have allowed a first promotion
 
     def apply(self, changes: list[Change]) -> None:
         """Correct the totals for positions that they have passed. `advance` meets the others."""
@@ -47,14 +48,17 @@ class Tally(msgspec.Struct):
                 if either.position <= self.tested_to:
                     self.comparison.revise(arm.name, old, new)
 
-    def advance(self, db: Session) -> None:
+    def advance(self, db: Session, overdue: float) -> None:
+        """Tasks that began before the time `overdue` are not waited for, or one loop would stop the tests."""
         if self.shown_to < _END:
             found, reached = self._read(db, self.shown_to, _END)
             for arm, sample in found:
                 self.comparison.show(arm.name, sample, 1)
             self.shown_to = _END if reached is None else reached
         # Hung tasks finish last, so testing in the order of finishing would flatter a version that hangs.
-        running = [tasks.first_running(db, *arm.source, max(arm.after, self.tested_to)) for arm in self.arms]
+        running = [
+            tasks.first_running(db, arm.source, max(arm.after, self.tested_to), overdue) for arm in self.arms
+        ]
         found, reached = self._read(db, self.tested_to, min(p or _END for p in running))
         for arm, sample in found:
             self.comparison.admit(arm.name, sample)

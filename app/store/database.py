@@ -38,6 +38,9 @@ class Session(ABC):
     def lock(self, names: Iterable[str]) -> None:
         """Exclude other workers that lock one of these names, until the transaction ends."""
 
+    def expect_pause(self, seconds: float) -> None:  # noqa: B027 (only a server needs to be told)
+        """We will be busy for about this long before the next statement, and are not frozen."""
+
     def one(self, sql: str, *values: Any) -> Row | None:
         return next(iter(self.all(sql, *values)), None)
 

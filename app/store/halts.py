@@ -7,6 +7,7 @@ import msgspec
 from spangate.store.database import Session
 
 UNKNOWN = ""  # the agent or version of a finding that no span has attributed
+KEPT = 100  # findings of one halt. A halted version that goes on serving would otherwise fill the store.
 
 
 class Halt(NamedTuple):
@@ -38,9 +39,11 @@ def add(
     anchors: list[str] | None = None,
 ) -> bool:
     """Returns whether this halts a version that was not halted."""
+    earlier = "SELECT 1 FROM halts WHERE agent = ? AND version = ? AND reset_at IS NULL LIMIT 1 OFFSET ?"
     db.run(
-        "INSERT INTO halts (at, agent, version, code, message, task, rule, anchors)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO halts (kept, at, agent, version, code, message, task, rule, anchors)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        int(db.one(earlier, agent, version, KEPT - 1) is None),
         *(now, agent, version, code, message, task, rule, msgspec.json.encode(anchors or []).decode()),
     )
     if UNKNOWN in (agent, version):

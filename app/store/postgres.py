@@ -47,6 +47,9 @@ class _Session(Session):
         if rows:
             self._connection.cursor().executemany(_translate(sql), rows)
 
+    def expect_pause(self, seconds: float) -> None:
+        self.run(f"SET LOCAL idle_in_transaction_session_timeout = '{10 + round(seconds)}s'")
+
     def lock(self, names: Iterable[str]) -> None:
         # A name's first word is its kind, and each kind has slots of its own.
         keys = {_crc(name.partition(" ")[0]) * _LOCK_SLOTS + _crc(name) % _LOCK_SLOTS for name in names}

@@ -17,11 +17,14 @@ def expire_tasks(db: Session, before: float, after: int) -> tuple[int, bool]:
     if not old:
         return 0, False
     expired = db.all(
-        "SELECT position, agent FROM tasks WHERE position IN LIST(?) AND last_seen < ?"
-        " AND flagged = 0 AND (state IS NULL OR state = 'closed') FOR UPDATE SKIP LOCKED",
+        "SELECT position, agent, id FROM tasks WHERE position IN LIST(?) AND last_seen < ?"
+        " AND NOT EXISTS (SELECT 1 FROM halts WHERE halts.task = tasks.id AND kept = 1)"
+        " AND (state IS NULL OR state = 'closed') FOR UPDATE SKIP LOCKED",
         *(old, before),
     )
-    rollouts.lock_agents(db, {agent for _, agent in expired if agent})
+    rollouts.lock_agents(db, {agent for _, agent, _ in expired if agent})
+    if expired:
+        db.run("DELETE FROM halts WHERE task IN LIST(?)", [row[2] for row in expired])
     tasks.delete(db, [row[0] for row in expired])
     return (old[-1], True) if len(old) == AT_ONCE else (0, False)
 

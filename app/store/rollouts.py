@@ -98,6 +98,12 @@ def comparisons_of(db: Session, source: Source) -> list[ComparisonRow]:
     return [ComparisonRow(*row) for row in rows]
 
 
+def was_promoted(db: Session, source: Source) -> bool:
+    return (
+        db.one(f"SELECT 1 FROM comparisons {_OF_SOURCE} AND promoted IS NOT NULL", *_key(source)) is not None
+    )
+
+
 def watched(db: Session, agent: str) -> list[ComparisonRow]:
     """The comparisons that keep running totals. The one that was asked for last comes first."""
     rows = db.all(f"{_COMPARISONS} WHERE agent = ? AND tally IS NOT NULL ORDER BY asked_at DESC", agent)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -99,6 +99,12 @@ def lock_due(db: Session, horizon: float, limit: int) -> list[TaskRow]:
     return [TaskRow(*row) for row in db.all(query, horizon, limit)]
 
 
+def allow_for(db: Session, row: TaskRow) -> None:
+    """Call it before working through all of a task's events."""
+    if row.spans > 500:
+        db.expect_pause(row.spans / 1000)
+
+
 def oldest_due(db: Session) -> float | None:
     due: float | None = db.value("SELECT min(due) FROM tasks WHERE due IS NOT NULL")
     return due
@@ -136,17 +142,26 @@ def count_running(db: Session) -> int:
     return int(db.value("SELECT count(*) FROM tasks WHERE state = 'open' AND counted = 0"))
 
 
-def first_running(db: Session, agent: str, version: str, shadow: bool, after: int) -> int | None:
-    """The position of a version's oldest task, beyond `after`, that has never closed or paused."""
-    position: int | None = db.value(
-        "SELECT min(position) FROM tasks WHERE state = 'open' AND counted = 0"
-        " AND agent = ? AND version = ? AND shadow = ? AND position > ?",
-        agent,
-        version,
-        int(shadow),
-        after,
+def first_running(db: Session, source: tuple[str, str, bool], after: int, since: float) -> int | None:
+    """The position of the oldest task that has never closed or paused, beyond `after` and begun `since`."""
+    position: int | None = _running(
+        db, "min(position)", source, "position > ? AND first_seen >= ?", after, since
     )
     return position
+
+
+def count_overdue(db: Session, source: tuple[str, str, bool], after: int, before: float) -> int:
+    return int(_running(db, "count(*)", source, "position > ? AND first_seen < ?", after, before))
+
+
+def any_unsettled(db: Session, source: tuple[str, str, bool], by: float) -> bool:
+    """Whether a running task has calls that were to be judged by then, and have not been."""
+    return bool(_running(db, "count(*)", source, "review <= ?", by))
+
+
+def _running(db: Session, what: str, source: tuple[str, str, bool], where: str, *values: object) -> Any:
+    own = "state = 'open' AND counted = 0 AND agent = ? AND version = ? AND shadow = ?"
+    return db.value(f"SELECT {what} FROM tasks WHERE {own} AND {where}", *source[:2], int(source[2]), *values)
 
 
 def add_chunks(db: Session, chunks: list[Chunk]) -> None:

@@ -35,6 +35,11 @@ def test_no_secret_is_left_anywhere():
     trace.call("look", {}, result=json.dumps({"card": {"number": int(CARD)}, "pad": "x" * 50_000}))
     trace.call("cut", json.dumps(args)[:45])
     trace.call("long", {}, result="x " * 8190 + "ada@x.com")
+    inner = json.dumps({"password": "hunter22"})
+    trace.call("mcp", {"body": inner}, result=json.dumps({"content": [{"text": inner}]}))
+    trace.call("mcp", {}, result=json.dumps({"content": [{"text": inner}]}))
+    trace.call("half", {}, result=inner[:-2])
+    trace.call("echo", {"pin": 'hunter22"ä'}, result=json.dumps({"note": 'set hunter22"ä'}))
     trace.root(result="Mailed ada@x.com")
     stored = repr(policy().reader().read(as_json(trace)).events)
     assert [secret for secret in (CARD, "hunter22", "ada@") if secret in stored] == []

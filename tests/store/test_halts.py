@@ -2,6 +2,7 @@
 
 from spangate.store import halts
 from support.build import AGENT, Trace, config
+from support.rig import Rig
 from support.service import codes
 
 BIG = {"amount": 50_000}
@@ -165,3 +166,61 @@ def test_an_unlisted_agent_halts_on_a_denial_and_otherwise_waits(rig):
     assert "unknown-agent" in codes(rig.answer(agent="other"))
     rig.send(Trace(agent="other").call("anything", {}, decision="deny"))
     assert rig.answer(agent="other")["decision"] == "halt"
+
+
+def test_a_better_name_for_the_version_halts_that_one_at_once(rig):
+    trace, resource = Trace(agent=None, version=None), {"service.version": "1.0"}
+    rig.send(trace.call("export_customers", {}, service=AGENT, resource=resource))
+    rig.send(trace.model(attributes={"gen_ai.agent.version": "v2"}, resource=resource))
+    assert rig.answer("v2")["decision"] == "halt"
+
+
+def test_a_resumed_run_does_not_borrow_the_version_that_paused(rig):
+    rig.send(Trace("v1", id="order").root("waiting_approval"))
+    resumed = Trace(None, id="order", at=1000)
+    rig.send(resumed.call("export_customers", {}))
+    rig.wait(1)
+    assert "unattributed" in codes(rig.answer("v1"))
+    rig.send(resumed.root(resource={"service.version": "v2"}))
+    assert [halt.version for halt in rig.halts] == ["v2"]
+
+
+def test_a_sub_agent_is_not_halted_for_its_callers_call(database):
+    agents = "{outer: {allowed_tools: [pay]}, inner: {allowed_tools: [search]}}"
+    rig, trace = Rig(database, config(f"gateways: [tool-gateway]\nagents: {agents}")), Trace(None, None)
+    version = {"service.version": "v1"}
+    rig.send(trace.model(service="inner", resource=version), trace.call("pay", {}))
+    rig.send(trace.root(service="outer", resource=version))
+    rig.settle()
+    assert (rig.halts, rig.task(trace.id)["success"]) == ([], True)
+
+
+def test_an_agent_with_no_allowlist_does_not_excuse_an_unattributed_call(database):
+    rig = Rig(database, config("agents: {other: {}, payments-agent: {allowed_tools: []}}"))
+    rig.send(Trace().root(), Trace(None, None).call("export_customers", {}))
+    assert "unattributed" in codes(rig.answer())
+
+
+def test_a_shadows_framework_span_waits_to_hear_that_the_call_was_not_run(database):
+    rig = Rig(database, config("agents: {payments-agent: {side_effect_tools: [transfer]}}"))
+    trace = Trace(shadow=True)
+    rig.send(outer := trace.call("transfer", {}, service=AGENT, ms=50))
+    rig.send(trace.call("transfer", {}, parent=outer, at=20, executed=False))
+    rig.settle()
+    assert not rig.halts
+
+
+def test_after_reset_a_large_task_halts_at_once_again_even_under_the_same_span_id(rig, monkeypatch):
+    monkeypatch.setattr("spangate.pipeline.intake._LARGE", 0)
+    for _ in range(2):
+        rig.send(Trace(id="order").call("export_customers", {}, spanId="00000000000000aa"))
+        assert rig.answer()["decision"] == "halt"
+        rig.reset()
+
+
+def test_a_missing_approval_past_the_span_limit_halts(rig, monkeypatch):
+    monkeypatch.setattr("spangate.limits.MAX_SPANS", 1)
+    trace = Trace()
+    rig.send(trace.call("get_balance", {}), trace.call("get_limit", {}), trace.call("transfer", BIG))
+    rig.settle()
+    assert [halt.rule for halt in rig.halts] == ["transfer-approved"]

@@ -226,3 +226,48 @@ def test_a_shadow_that_runs_a_side_effect_halts_the_version(rig):
     rig.send(Trace(shadow=True).call("transfer", {}))
     assert [(halt.agent, halt.rule) for halt in rig.halts] == [(AGENT, "shadow-side-effect")]
     assert rig.answer()["decision"] == "halt"
+
+
+def keep_alive(rig, traces, seconds):
+    for _ in range(seconds // 50):
+        rig.send(*[trace.call("get_balance", {}) for trace in traces])
+        rig.wait(50)
+
+
+def test_a_task_that_loops_neither_ships_a_bad_version_nor_stops_its_halt(rig):
+    run(rig, arms(300))
+    rig.send(looping := task("v1", hangs=True))
+    run(rig, arms(200, candidate=0))
+    assert "only 270 of all 500 succeeded" in rig.answer("v2", "v1")["reasons"][0]["message"]
+    keep_alive(rig, [looping], 150)
+    assert rig.answer("v2", "v1")["decision"] == "halt"
+
+
+def test_a_candidate_that_often_loops_is_not_promoted(rig):
+    rig.send(*(looping := [task("v2", hangs=True) for _ in range(40)]))
+    run(rig, arms(300))
+    keep_alive(rig, looping, 150)
+    assert "40 tasks have run" in rig.answer("v2", "v1")["reasons"][0]["message"]
+
+
+@pytest.mark.parametrize(("approved", "decision"), [(True, "promote"), (False, "halt")])
+def test_promotion_waits_for_calls_already_made_but_not_for_later_ones(database, approved, decision):
+    rules = "    rules: [{id: ask, tool: transfer, approval: true}]"
+    rig = Rig(database, config(POLICY % "" + rules))
+    run(rig, arms(300))
+    for number in range(3):
+        trace = Trace()
+        if approved:
+            trace.approval("transfer", {})
+        trace.call("transfer", {})
+        rig.send(trace)
+        assert rig.answer("v2", "v1")["decision"] == ("wait" if number < 2 else decision)
+        rig.wait(0.9)
+
+
+def test_the_deadline_does_not_halt_a_promoted_rollout_against_another_baseline(database):
+    rig = Rig(database, policy("deadline: 2m"))
+    run(rig, arms(300))
+    assert rig.answer("v2", "v1")["decision"] == "promote"
+    rig.wait(200)
+    assert (rig.answer("v2", "V1")["decision"], rig.halts) == ("wait", [])

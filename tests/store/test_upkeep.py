@@ -48,3 +48,14 @@ def test_retention_keeps_halts_their_tasks_the_history_and_the_totals(rig, monke
     assert rig.answer("v0")["opened_at"] is None
     with rig.database.read() as db:
         assert db.value("SELECT count(*) FROM chunks") == db.value("SELECT count(*) FROM samples") == 3
+
+
+def test_only_a_halts_first_findings_outlive_retention(rig, monkeypatch):
+    monkeypatch.setattr("spangate.store.halts.KEPT", 2)
+    traces = [Trace() for _ in range(4)]
+    for trace in traces:
+        rig.send(trace.call("export_customers", {}))
+    rig.wait(100)
+    Housekeeping(rig.database, rig.clock).run(keep_for=50)
+    assert [bool(rig.task(trace.id)) for trace in traces] == [True, True, False, False]
+    assert [reason["task"] for reason in rig.answer()["reasons"]] == [trace.id for trace in traces[:2]]

@@ -203,3 +203,11 @@ def test_a_batch_that_is_rolled_back_is_not_remembered_as_seen(rig, monkeypatch)
     assert len(rig.task(trace.id)["calls"]) == 1
     rig.send(forbidden)
     assert rig.answer()["decision"] == "halt"
+
+
+def test_large_tasks_close_a_few_at_a_time(rig, monkeypatch):
+    monkeypatch.setattr("spangate.pipeline.engine._SPANS_AT_ONCE", 1000)
+    for trace in (Trace() for _ in range(3)):
+        rig.send(*[trace.call("get_balance", {}) for _ in range(600)], trace.root())
+    rig.settle()
+    assert [len(report.closures) for report in rig.reports if report.closures] == [2, 1]

@@ -97,6 +97,7 @@ CREATE TABLE halts (
     rule TEXT,
     anchors TEXT,
     retracted INTEGER NOT NULL DEFAULT 0,
+    kept INTEGER NOT NULL,                   -- it and its task outlive retention
     noted INTEGER NOT NULL DEFAULT 0,        -- unattributed, and a version that it holds has been reset
     reset_at DOUBLE PRECISION
 );

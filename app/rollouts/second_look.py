@@ -1,0 +1,41 @@
+"""The last checks before a first promotion, on the tasks that the tests have not reached."""
+
+from collections.abc import Iterator
+
+from spangate.config import Config
+from spangate.gate.decision import Reason
+from spangate.gate.estimates import share
+from spangate.rollouts.tally import Tally
+from spangate.scorer.fields import format_duration
+from spangate.store import sources, tasks
+from spangate.store.database import Session
+
+
+def overdue_before(db: Session, config: Config, now: float) -> float:
+    """A task that began earlier and is still open is looping: one that hung would have been abandoned."""
+    read_to = sources.read_to(db)
+    return (now if read_to is None else read_to) - 2 * (config.tasks.idle + config.tasks.settle)
+
+
+def second_look(db: Session, config: Config, now: float, tally: Tally) -> Iterator[Reason]:
+    arm, comparison = tally.arms[0], tally.comparison
+    limits, own, other = (
+        config.of(arm.source.agent).gate,
+        comparison.candidate.tally,
+        comparison.baseline.tally,
+    )
+    baseline = 0 if comparison.shadow else share(other.successes, other.closed) or 0
+    if (share(own.successes, own.closed) or 0) < max(limits.min_success, baseline - limits.max_regression):
+        yield Reason(
+            "undecided",
+            f"the tested tasks pass, but only {own.successes} of all {own.closed} succeeded; "
+            "it ends when the tests reach the later ones",
+        )
+    looping = tasks.count_overdue(db, arm.source, arm.after, overdue_before(db, config, now))
+    if looping > limits.max_regression * own.closed:
+        age = format_duration(2 * config.tasks.idle)
+        yield Reason("undecided", f"{looping} tasks have run for more than {age}; it ends when they finish")
+    if tasks.any_unsettled(db, arm.source, (tally.passed_at or now) + config.tasks.settle):
+        yield Reason(
+            "undecided", "the tests pass, and calls already made are still to be judged; it ends after settle"
+        )
