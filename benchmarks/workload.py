@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import re
 import time
 from pathlib import Path
 
@@ -30,10 +31,11 @@ def runs():
 
 
 def tasks(count, version="v2"):
-    """Tasks in the runs' own mix, each under ids of its own."""
+    """Tasks in the runs' own mix, each with ids, a user, passengers and cards of its own."""
     rng = random.Random()
     for user, reward, calls in itertools.islice(itertools.cycle(runs()), count):
-        trace = Trace(version, AGENT, trace_id=rng.randbytes(16).hex(), tenant=user)
+        salt = rng.randbytes(3).hex()  # so that nothing is saved by remembering an earlier round's rules
+        trace = Trace(version, AGENT, trace_id=rng.randbytes(16).hex(), tenant=user + salt)
         for call, result in calls:
             function, failed = call["function"], result.startswith("Error")
             details = {
@@ -42,7 +44,10 @@ def tasks(count, version="v2"):
                 "decision": "allow",
                 "error": failed,
             }
-            trace.call(function["name"], function["arguments"], **details)
+            own = re.sub(
+                rf'({user}|"(payment_id|first_name)": ?"\w+)', rf"\g<1>{salt}", function["arguments"]
+            )
+            trace.call(function["name"], own, **details)
         trace.root("done" if reward else "failed", calls=len(calls))
         yield trace
 

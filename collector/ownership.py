@@ -1,14 +1,18 @@
 """Whose task it is, and which spans are its roots."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from spangate.collector.events import Event, in_end_order
 from spangate.collector.prices import Rates
 from spangate.collector.tree import Tree
 
 _ROUNDING = 1_000_000  # some SDKs cut start times to whole milliseconds
+_agent, _version, _agent_version, _service_version = map(
+    attrgetter, ("agent", "version", "agent_version", "service_version")
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ def agent_service(tree: Tree, services: Services) -> str | None:
 
 def find_roots(tree: Tree, traces: dict[str, list[Event]], service: str | None) -> list[Event]:
     """The spans whose end is the end of a run, the latest last."""
-    runs = [events for events in traces.values() if any(event.is_activity for event in events)]
+    runs = [events for events in traces.values() if len(traces) == 1 or any(e.is_activity for e in events)]
     roots = [root for events in runs or traces.values() for root in _roots_of_trace(tree, events, service)]
     # A gateway that is not handed the trace context starts a trace for each call. Those are not runs.
     roots = [root for root in roots if root.kind != "tool" or root.status] or roots
@@ -64,6 +68,8 @@ def find_roots(tree: Tree, traces: dict[str, list[Event]], service: str | None) 
 
 def _roots_of_trace(tree: Tree, events: list[Event], service: str | None) -> list[Event]:
     if reported := [event for event in events if event.status]:
+        if len(reported) == 1 and reported[0].parent_id is None:
+            return reported
         return [event for event in reported if not any(a.status for a in tree.ancestors(event))]
     if tops := [event for event in events if event.parent_id is None and event.kind != "approval"]:
         return tops
@@ -81,24 +87,18 @@ def _roots_of_trace(tree: Tree, events: list[Event], service: str | None) -> lis
 
 
 def find_agent(tree: Tree, service: str | None) -> str | None:
-    named = [event for event in tree.events if event.agent]
-    if named:
-        same = all(event.agent == named[0].agent for event in named)
-        return named[0].agent if same else tree.outermost(named).agent
-    return service
+    return _outermost_value(tree, tree.events, _agent) or service
 
 
 def find_version(tree: Tree, events: list[Event], agent: str | None, service: str | None) -> str | None:
     """The agent's version as these events give it."""
-    own = [event for event in events if service and event.service == service]
-    for key, among in (
-        ("version", [event for event in events if event.agent in (None, agent)]),
-        ("agent_version", own),
-        ("service_version", own),
-    ):
-        found = [event for event in among if getattr(event, key)]
-        if found:
-            same = len({getattr(event, key) for event in found}) == 1
-            version: str = getattr(found[0] if same else tree.outermost(found), key)
-            return version
-    return None
+    stated = _outermost_value(tree, [event for event in events if event.agent in (None, agent)], _version)
+    if stated or not service:
+        return stated
+    own = [event for event in events if event.service == service]
+    return _outermost_value(tree, own, _agent_version) or _outermost_value(tree, own, _service_version)
+
+
+def _outermost_value(tree: Tree, events: list[Event], field: Callable[[Event], str | None]) -> str | None:
+    values = set(filter(None, map(field, events)))
+    return field(tree.outermost(list(filter(field, events)))) if len(values) > 1 else next(iter(values), None)

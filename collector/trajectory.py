@@ -1,6 +1,7 @@
 """One task as its spans tell it. The result depends on the set of events, never on their order."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -20,6 +21,10 @@ from spangate.collector.ownership import (
 from spangate.collector.tree import Tree
 from spangate.collector.usage import metered, task_cost, total
 from spangate.collector.values import parse_arguments
+
+_tenant, _slice, _critical, _case, _pair, _conversation = map(
+    attrgetter, ("tenant", "slice", "critical", "case", "pair", "conversation")
+)
 
 
 class Approval(msgspec.Struct, gc=False):
@@ -87,7 +92,8 @@ def assemble(task_id: str, events: Iterable[Event], services: Services) -> Traje
         versions = {t: own if roots and t == unfinished else known[0] for t, own in versions.items()}
     witnesses = [event for event in tree.events if event.service in gateways]
     believed = witnesses if gateways else tree.events
-    labels = _labels(witnesses + tree.events)
+    firm = _labels(believed)
+    labels = firm if len(firm) == 2 or not gateways else _labels(tree.events) | firm
     checks = [event for event in believed if event.success is not None]
     calls = assemble_calls(tree, gateways)
     counted = metered(tree)
@@ -109,17 +115,21 @@ def assemble(task_id: str, events: Iterable[Event], services: Services) -> Traje
             if e.kind == "approval"
         ],
         labels=labels,
-        firm_labels=frozenset(_labels(witnesses) if gateways else labels),
-        critical=any(event.critical for event in tree.events),
-        case=next((event.case for event in tree.events if event.case), None),
-        pair=next((event.pair for event in tree.events if event.pair), None),
-        conversation=next((event.conversation for event in tree.events if event.conversation), None),
+        firm_labels=frozenset(firm),
+        critical=any(map(_critical, tree.events)),
+        case=_first(_case, tree.events),
+        pair=_first(_pair, tree.events),
+        conversation=_first(_conversation, tree.events),
         checked_success=max(checks, key=in_end_order).success if checks else None,
         witnessed=bool(witnesses),
         cost_microusd=task_cost(tree, roots, counted, services.prices) if finished else None,
         latency_ms=_latency_ms(roots) if finished else None,
-        input_tokens=total([e.input_tokens for e in counted if e.input_tokens is not None]),
-        output_tokens=total([e.output_tokens for e in counted if e.output_tokens is not None]),
+        input_tokens=total([e.input_tokens for e in counted if e.input_tokens is not None])
+        if counted
+        else None,
+        output_tokens=total([e.output_tokens for e in counted if e.output_tokens is not None])
+        if counted
+        else None,
         trace_versions=versions,
         service=service,
     )
@@ -130,13 +140,22 @@ def _believed(event: Event, gateways: frozenset[str]) -> bool:
 
 
 def _labels(events: list[Event]) -> dict[str, str]:
-    tenant = next((event.tenant for event in events if event.tenant), None)
-    slice_ = next((event.slice for event in events if event.slice), None)
-    return {name: value for name, value in (("tenant", tenant), ("slice", slice_)) if value}
+    labels = {}
+    if tenant := _first(_tenant, events):
+        labels["tenant"] = tenant
+    if slice_ := _first(_slice, events):
+        labels["slice"] = slice_
+    return labels
+
+
+def _first(field: Callable[[Event], str | None], events: list[Event]) -> str | None:
+    return next(filter(None, map(field, events)), None)
 
 
 def _unfinished_run(traces: dict[str, list[Event]], roots: list[Event]) -> str | None:
     """A trace in which the agent went on working after the latest root, and which has no root yet."""
+    if roots and len(traces) == 1:
+        return None
     rooted = {root.trace_id for root in roots}
     since = roots[-1].end if roots else 0
     for trace, events in reversed(traces.items()):
@@ -165,8 +184,8 @@ def _status(tree: Tree, root: Event, trace: list[Event], service: str | None) ->
 
 def _missing_calls(roots: list[Event], calls: list[Call]) -> int:
     uncounted = {root.trace_id for root in roots if root.calls is None}
-    arrived = sum(call.state != "proposed" and call.source.trace_id not in uncounted for call in calls)
-    return max(0, sum(root.calls or 0 for root in roots) - arrived)
+    arrived = [call for call in calls if call.state != "proposed" and call.source.trace_id not in uncounted]
+    return max(0, sum([root.calls or 0 for root in roots]) - len(arrived))
 
 
 def _latency_ms(roots: list[Event]) -> float | None:

@@ -55,7 +55,9 @@ class Tree:
 
     def innermost(self, wanted: Callable[[Event], object]) -> list[Event]:
         """The wanted events that do not wrap another one, and so repeat what it says."""
-        events = [event for event in self.events if wanted(event)]
+        return self.inmost([event for event in self.events if wanted(event)])
+
+    def inmost(self, events: list[Event]) -> list[Event]:
         if len(events) < 2:
             return events
         above = {id(wrapper) for event in events for wrapper in self.wrappers(event)}

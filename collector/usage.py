@@ -11,7 +11,7 @@ from spangate.collector.tree import Tree
 
 def metered(tree: Tree) -> list[Event]:
     """The spans whose tokens add up to the task's, each token once."""
-    spans = tree.innermost(lambda e: e.input_tokens is not None or e.output_tokens is not None)
+    spans = tree.inmost([e for e in tree.events if e.input_tokens is not None or e.output_tokens is not None])
     result = []
     ends: dict[tuple[str, int | None, int | None], int] = {}
     for span in spans:

@@ -17,6 +17,8 @@ _STRING = re.compile(r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'")
 _TASK = re.compile(r"(?<![\w.])task\b(?:\s*\.\s*(\w+)\b(?!\s*\())?")
 _DIGITS = bytes.maketrans(b"123456789", b"000000000")
 _encode = msgspec.json.Encoder().encode
+_MAX_ANSWERS = 20_000
+_MAX_QUESTION = 512  # bytes
 _BOOL = cel.Type.BOOL
 
 
@@ -42,9 +44,9 @@ class Condition:
             raise ValueError(f"task has no field {min(unknown)!r}, only tenant and slice")
         self.source = " ".join(source.split())
         self.labels = _LABELS if "" in fields else frozenset(fields)  # which of the task's it reads
-
         self.reads = Reads(self._program.serialize())
-        self._keys = self.reads.keys
+        self._keys = self.reads.keys  # the runtime copies all that it is given, so it gets only these
+        self._answers: dict[bytes, bool | str] = {}
 
     def holds(
         self, tool: str, args: Any, labels: dict[str, str], redactor: Redactor | None = None
@@ -53,12 +55,22 @@ class Condition:
             # A redacted value may only be tested for equality, and all that it could equal is at hand.
             args = redactor.restore(args, [*self.reads.constants, *labels.values(), tool])
         if self._keys is not None and type(args) is dict:
-            args = {
-                key: args[key] for key in self._keys if key in args
-            }  # the runtime copies all that it gets
+            args = {key: args[key] for key in self._keys if key in args}
+        # A call is judged on arrival and again when its task closes.
+        question = _encode((tool, args, labels))
+        answer = self._answers.get(question)
+        if answer is None:
+            answer = self._evaluate(tool, _for_cel(args) if _is_awkward(question) else args, labels)
+            if len(self._answers) >= _MAX_ANSWERS:
+                self._answers.clear()
+            if len(question) <= _MAX_QUESTION:
+                self._answers[question] = answer
+        return answer
+
+    def _evaluate(self, tool: str, args: Any, labels: dict[str, str]) -> bool | str:
         data = {"tool": tool, "task": labels}
         if args is not None:
-            data["args"] = _for_cel(args) if _is_awkward(_encode(args)) else args
+            data["args"] = args
         try:
             result = self._program.eval(None, data)
         except RuntimeError as error:

@@ -105,7 +105,9 @@ def test_the_public_modules_are_listed_and_documented():
 def test_every_link_leads_somewhere_and_every_page_is_in_the_readme():
     broken = []
     for path, text in PAGES.items():
-        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub(r"(?s)```.*?```", "", text)):
+        for file, anchor in re.findall(
+            r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub(r"(?s)```.*?```", "", text)
+        ):
             target = (path.parent / file).resolve() if file else path
             headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
             anchors = {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
