@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start hundreds of processes, and each would otherwise compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 # The editable install is a tree of links, so it is rebuilt when a source folder gains or loses a file.
 FOLDERS := $(shell find app collector scorer gate -type d -not -name __pycache__)
 

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from kafka.errors import KafkaError
@@ -44,8 +45,11 @@ class KafkaSpanExporter(SpanExporter):
             producer = self._connected()
             sent = [producer.send(self._topic, key=key, value=value) for key, value in _records(spans)]
             deadline = time.monotonic() + self._timeout
+            for future in sent:  # one that is refused must not cut the wait for the others short
+                with suppress(KafkaError):
+                    future.get(timeout=max(0.001, deadline - time.monotonic()))
             for future in sent:
-                future.get(timeout=max(0.001, deadline - time.monotonic()))
+                future.get(timeout=0.001)
         except (KafkaError, InputError, OSError) as error:
             where = f"{self._bootstrap}/{self._topic}"
             log.error("Kafka at %s did not acknowledge all of %d spans: %s", where, len(spans), error)

@@ -11,6 +11,8 @@ def open_producer(bootstrap: str, **options: Any) -> Any:
     """Raises a KafkaError if no broker answers."""
     defaults = {
         "acks": "all",
+        # Duplicates do no harm, and an idempotent producer gives up every record once one is refused.
+        "enable_idempotence": False,
         "compression_type": "zstd",
         "linger_ms": 5,
         "batch_size": 256 * 1024,

@@ -17,7 +17,7 @@ from support.waiting import free_port, wait_for
 
 def records(broker, topic):
     consumer = KafkaConsumer(bootstrap_servers=broker.address, auto_offset_reset="earliest")
-    partitions = [TopicPartition(topic, number) for number in range(4)]
+    partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
     consumer.assign(partitions)
     total, found = sum(consumer.end_offsets(partitions).values()), []
 
@@ -67,13 +67,14 @@ def test_a_trace_too_large_for_one_record_is_split(broker):
 def test_a_record_that_the_broker_refuses_is_a_failure_and_the_rest_arrive(broker, caplog):
     topic = "small-records"
     with broker.admin() as admin:
-        settings = {"num_partitions": 4, "replication_factor": 1, "configs": {"max.message.bytes": "100000"}}
+        settings = {"num_partitions": 1, "replication_factor": 1, "configs": {"max.message.bytes": "100000"}}
         admin.create_topics({topic: settings})
     exporter = KafkaSpanExporter(broker.address, topic)
     assert exporter.export(spans(1, [noise(400_000)]) + spans(2)) is SpanExportResult.FAILURE
+    assert exporter.export(spans(1)) is SpanExportResult.SUCCESS
     exporter.shutdown()
     assert "MessageSizeTooLarge" in caplog.text
-    assert len(records(broker, topic)) == 2
+    assert len(records(broker, topic)) == 3
 
 
 def test_the_last_spans_are_sent_when_the_program_exits(broker):

@@ -96,7 +96,9 @@ def test_every_codec_and_a_transaction(broker, tmp_path):
     for codec in ("gzip", "snappy", "lz4", "zstd", None):
         produce(broker, topic, [forbidden(str(codec)), b""], compression_type=codec)
 
-    producer = open_producer(broker.address, transactional_id=topic, max_block_ms=60_000)
+    producer = open_producer(
+        broker.address, transactional_id=topic, enable_idempotence=True, max_block_ms=60_000
+    )
     producer.init_transactions()
     producer.begin_transaction()
     producer.send(topic, as_json(last := task("v1")), partition=0)
