@@ -1,21 +1,19 @@
 """CEL conditions over a call. They give true, false, or the reason why they cannot say."""
 
-import math
 import re
 from functools import cache
 from typing import Any
 
 import msgspec
 from cel_expr_python import cel
-from cel_expr_python.ext import ext_strings
 
 from spangate.collector.redaction import Redactor
 from spangate.scorer.cel_reads import Reads
+from spangate.scorer.cel_runtime import compiled, environment, first_line, for_cel, is_awkward
 
 _LABELS = frozenset({"tenant", "slice"})
 _STRING = re.compile(r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'")
 _TASK = re.compile(r"(?<![\w.])task\b(?:\s*\.\s*(\w+)\b(?!\s*\())?")
-_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 _encode = msgspec.json.Encoder().encode
 _MAX_ANSWERS = 20_000
 _MAX_QUESTION = 512  # bytes
@@ -25,17 +23,13 @@ _BOOL = cel.Type.BOOL
 @cache
 def _environment() -> cel.Env:
     text = cel.Type.STRING
-    variables = {"tool": text, "args": cel.Type.DYN, "task": cel.Type.Map(text, text)}
-    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
+    return environment({"tool": text, "args": cel.Type.DYN, "task": cel.Type.Map(text, text)})
 
 
 class Condition:
     def __init__(self, source: str) -> None:
         """Raises ValueError if the expression can never give a boolean."""
-        try:
-            self._program = _environment().compile(source)
-        except RuntimeError as error:
-            raise ValueError(f"is not valid CEL: {_first_line(error)}") from None
+        self._program = compiled(source, _environment())
         if self._program.return_type() not in (_BOOL, cel.Type.DYN):
             raise ValueError(f"must give true or false, not {self._program.return_type().name().lower()}")
         code = _STRING.sub("''", source)
@@ -60,7 +54,7 @@ class Condition:
         question = _encode((tool, args, labels))
         answer = self._answers.get(question)
         if answer is None:
-            answer = self._evaluate(tool, _for_cel(args) if _is_awkward(question) else args, labels)
+            answer = self._evaluate(tool, for_cel(args) if is_awkward(question) else args, labels)
             if len(self._answers) >= _MAX_ANSWERS:
                 self._answers.clear()
             if len(question) <= _MAX_QUESTION:
@@ -74,36 +68,13 @@ class Condition:
         try:
             result = self._program.eval(None, data)
         except RuntimeError as error:
-            return _first_line(error)
+            return first_line(error)
         if type(value := result.value()) is bool:
             return value
         if args is None:
             return "its arguments are absent or cut off"
         # An error comes back as a value, and a truthy one.
-        return _first_line(value) if result.type() == cel.Type.ERROR else "it gave no boolean"
-
-
-def _is_awkward(json: bytes) -> bool:
-    """Whether `_for_cel` may have something to change."""
-    return b"\\u0000" in json or b"0" * 19 in json.translate(_DIGITS)
-
-
-def _for_cel(value: Any) -> Any:
-    """The runtime ends a string at a NUL, and fails on any integer beyond 64 bits, read or not."""
-    kind = type(value)
-    if kind is str:
-        return value.replace("\0", "\ufffd")
-    if kind is dict:
-        return {key.replace("\0", "\ufffd"): _for_cel(item) for key, item in value.items()}
-    if kind is list:
-        return [_for_cel(item) for item in value]
-    if kind is int and not -(2**63) <= value < 2**63:
-        return float(value) if value.bit_length() < 1000 else math.inf if value > 0 else -math.inf
-    return value
-
-
-def _first_line(error: object) -> str:
-    return re.sub(r"^([A-Z_]+: )+(<input>:\d+:\d+: )?", "", str(error).partition("\n")[0])[:200]
+        return first_line(value) if result.type() == cel.Type.ERROR else "it gave no boolean"
 
 
 @cache

@@ -4,20 +4,15 @@ from functools import cache
 from typing import Any
 
 from cel_expr_python import cel
-from cel_expr_python.ext import ext_strings
 
 from spangate.collector.values import parse_arguments
-from spangate.scorer.cel import _first_line, _for_cel
+from spangate.scorer.cel_runtime import compiled, environment, first_line, for_cel
 
 
 @cache
 def _program(source: str) -> Any:
     text = cel.Type.STRING
-    variables = {"result": text, "json": cel.Type.DYN, "pattern": text}
-    try:
-        program = cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()]).compile(source)
-    except RuntimeError as error:
-        raise ValueError(f"is not valid CEL: {_first_line(error)}") from None
+    program = compiled(source, environment({"result": text, "json": cel.Type.DYN, "pattern": text}))
     if program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
         raise ValueError("must give true or false")
     return program
@@ -25,12 +20,12 @@ def _program(source: str) -> Any:
 
 def _run(source: str, data: dict[str, Any]) -> bool | str:
     try:
-        answer = _program(source).eval(data=_for_cel(data))
+        answer = _program(source).eval(data=for_cel(data))
     except RuntimeError as error:
-        return _first_line(error)
+        return first_line(error)
     if answer.type() == cel.Type.BOOL:
         return bool(answer.value())
-    return _first_line(answer.value()) if answer.type() == cel.Type.ERROR else "it gave no boolean"
+    return first_line(answer.value()) if answer.type() == cel.Type.ERROR else "it gave no boolean"
 
 
 def satisfies(result: str, source: str) -> bool | str:
