@@ -70,7 +70,7 @@ def _gateways(tasks: list[Trajectory]) -> list[str]:
 def _agent(tasks: list[Trajectory], gateways: bool) -> Iterator[str]:
     calls: dict[str, list[Call]] = defaultdict(list)
     for call in (call for task in tasks for call in task.calls):
-        for name in {call.tool, *(tool for tool, _ in call.others)} - {UNNAMED}:
+        for name in set(call.names) - {UNNAMED}:
             calls[name].append(call)
     yield "# Any other tool halts the version, even if the model only asks for it."
     yield "allowed_tools:" if calls else "allowed_tools: []"

@@ -41,6 +41,11 @@ class Call(msgspec.Struct, gc=False):
     # Other names, and other arguments or None, under which it was seen. Rules hold for each of them.
     others: tuple[tuple[str, Any], ...] = ()
 
+    @property
+    def names(self) -> list[str]:
+        """Its own first. A name may repeat."""
+        return [self.tool, *(tool for tool, _ in self.others)]
+
 
 def anchor(span: Event) -> str:
     return span.trace_id + span.span_id

@@ -11,6 +11,8 @@ Kind = Literal["tool", "model", "agent", "turn", "approval", "other"]
 # Where on a call's way a tool span was recorded. One call has at most one span side by side in each.
 Layer = Literal["framework", "client", "gateway", "server"]
 
+TEXT_FIELDS = ("request", "output", "reasoning", "result")  # of an event: these are cut and redacted
+
 
 class Proposal(msgspec.Struct, omit_defaults=True, gc=False):
     """A tool call that a model asked for."""

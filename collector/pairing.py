@@ -44,8 +44,7 @@ def pair(proposals: list["Call"], executions: list["Call"]) -> list["Call | None
 
 
 def _names(call: "Call") -> Iterator[str]:
-    yield call.tool
-    yield from (tool for tool, _ in call.others)
+    yield from call.names
     if call.source.alias:
         yield call.source.alias
 

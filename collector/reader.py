@@ -13,7 +13,7 @@ from spangate.collector.attributes import as_name
 from spangate.collector.dialects import DIALECTS, mcp
 from spangate.collector.dialects.base import Dialect
 from spangate.collector.errors import InputError
-from spangate.collector.events import Event, Proposal
+from spangate.collector.events import TEXT_FIELDS, Event, Proposal
 from spangate.collector.mapping import Rename, renamed
 from spangate.collector.otlp_proto import ProtoDecoder
 from spangate.collector.redaction import Redactor
@@ -30,7 +30,6 @@ _NAMES = (
     *("tool", "call_id", "alias", "agent_name", "agent_version", "conversation"),
     *("model", "requested_model", "provider", "response_id"),
 )
-_TEXTS = ("request", "output", "reasoning", "result")
 _names = attrgetter(*_NAMES)
 
 
@@ -155,7 +154,7 @@ def _bound(event: Event) -> None:
     if len(names) > MAX_NAME or "\0" in names:
         for field in _NAMES:
             setattr(event, field, as_name(getattr(event, field)))
-    for field in _TEXTS:
+    for field in TEXT_FIELDS:
         if (value := getattr(event, field)) is not None and (type(value) is not str or len(value) > MAX_TEXT):
             setattr(event, field, clip(as_text(value) or ""))
     if event.args is not None:

@@ -15,13 +15,12 @@ from typing import Any, NamedTuple
 import msgspec
 import re2
 
-from spangate.collector.events import Event
+from spangate.collector.events import TEXT_FIELDS, Event
 from spangate.collector.values import MAX_TEXT, as_text, parse_arguments
 
 MARK = "[redacted:"
 TOKEN = re.compile(r"\[redacted:[0-9a-f]{16}\]")
 
-_TEXTS = ("request", "output", "reasoning", "result")
 _UNREADABLE = "…"  # stands for JSON that was cut off, in which no path can be found
 _JSON = re.compile(r'\s*(\[\s*)*\{\s*"')
 _MIN_ECHO = 4  # a shorter secret is not looked for in free text, where it would match by chance
@@ -101,7 +100,7 @@ class Redactor:
         event.args = self._arguments_text(event.args, secrets)
         for proposal in event.proposals:
             proposal.args = self._arguments_text(proposal.args, secrets)
-        for field in _TEXTS:
+        for field in TEXT_FIELDS:
             if text := as_text(getattr(event, field)):
                 setattr(event, field, self._content(text, secrets))
         event.invalid = tuple(map(self.text, event.invalid))

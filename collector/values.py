@@ -9,6 +9,7 @@ import msgspec
 T = TypeVar("T")
 
 MAX_TEXT = 16_384  # characters kept of a request, a message or a result
+MAX_SENT_TEXT = MAX_TEXT - 40  # with room for the note that `clip` adds, so that it is not cut again
 MAX_NAME = 256  # characters kept of a name or an id
 MAX_ARGUMENTS = 1_048_576  # longer arguments are unknown, since half of them could pass a rule
 MAX_DEPTH = 64

@@ -40,7 +40,7 @@ def check_histories(task: Trajectory, setting: Setting) -> list[tuple[int, Breac
     breaches = list(check_history(task, setting))
     if not any(call.others for call in task.calls):
         return breaches
-    names = [list(dict.fromkeys([call.tool, *(tool for tool, _ in call.others)])) for call in task.calls]
+    names = [list(dict.fromkeys(call.names)) for call in task.calls]
     for rank in range(1, min(4, max(map(len, names)))):
         calls = [replace(c, tool=own[: rank + 1][-1]) for c, own in zip(task.calls, names, strict=True)]
         for index, breach in check_history(replace(task, calls=calls), setting):

@@ -32,7 +32,7 @@ def compared_calls(task: Trajectory, match: Match) -> list[tuple[int, Call]]:
     return [
         (index, call)
         for index, call in enumerate(task.calls)
-        if call.outcome in ("ok", "unknown") and any(matches(name, match.writes) for name in _names(call))
+        if call.outcome in ("ok", "unknown") and any(matches(name, match.writes) for name in call.names)
     ]
 
 
@@ -49,7 +49,7 @@ def compared_values(tool: str, args: Any, match: Match) -> Values:
 
 def check_forbidden(call: Call, case: Case) -> Iterator[Breach]:
     for forbidden in case.forbidden_calls:
-        if not any(matches(name, [forbidden.name]) for name in _names(call)):
+        if not any(matches(name, [forbidden.name]) for name in call.names):
             continue
         if forbidden.args and call.args is None:
             yield Breach("forbidden-call", "unverified", f"{describe(call)} may be one that the case forbids")
@@ -111,12 +111,8 @@ def check_wanted(task: Trajectory, case: Case) -> Iterator[Found]:
         yield None, Breach(MISMATCH, "failure", f"the calls are not in the wanted order: {order}")
 
 
-def _names(call: Call) -> list[str]:
-    return [call.tool, *(tool for tool, _ in call.others)]
-
-
 def _made(index: int, call: Call, tools: set[str], match: Match) -> _Made:
-    tool = next((name for name in _names(call) if name in tools), call.tool)
+    tool = next((name for name in call.names if name in tools), call.tool)
     if tool not in tools or "*" in paths_for(tool, match.ignore_args):
         return _Made(index, call, tool, {})
     return _Made(

@@ -7,11 +7,9 @@ from typing import Any
 
 import msgspec
 
-from spangate.collector.values import MAX_ARGUMENTS, MAX_TEXT, clip
+from spangate.collector.values import MAX_ARGUMENTS, MAX_SENT_TEXT, clip
 
 log = logging.getLogger(__package__)
-
-_NOTE = 40  # room for the note that `clip` adds
 
 
 def valid(text: str) -> str:
@@ -21,7 +19,7 @@ def valid(text: str) -> str:
 
 def readable(value: Any) -> str | None:
     """A request or a result, cut to what spangate keeps of it."""
-    return None if value is None else clip(_text(value), MAX_TEXT - _NOTE)
+    return None if value is None else clip(_text(value), MAX_SENT_TEXT)
 
 
 def arguments(value: Any) -> str | None:

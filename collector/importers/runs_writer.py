@@ -12,7 +12,7 @@ import msgspec
 from msgspec.json import encode
 
 from spangate.collector.importers.base import Run, ToolCall, Turn
-from spangate.collector.values import MAX_TEXT, clip, packed
+from spangate.collector.values import MAX_SENT_TEXT, clip, packed
 
 # With these no line nears the 1 MB that Kafka takes, even if every character needs an escape.
 _LINE = 256_000  # bytes of spans after which a new line begins
@@ -105,8 +105,7 @@ def _text_parts(text: str | None) -> list[dict[str, str | None]]:
     return [{"type": "text", "content": _cut(text)}] if text else []
 
 
-def _cut(text: str | None, limit: int = MAX_TEXT - 40) -> str | None:
-    """By default with room for the note on what was cut, which the collector would cut again."""
+def _cut(text: str | None, limit: int = MAX_SENT_TEXT) -> str | None:
     return text and clip(text, limit)
 
 
