@@ -11,13 +11,14 @@ from spangate.cli.output import table, text
 from spangate.gate.offline import wording
 from spangate.gate.offline.release import Report
 from spangate.terminal import printable
+from spangate.wording import and_more
 
 _REASONS = 8  # shown for one case; the JSON and the JUnit XML have them all
 _COMMENT = 50_000  # characters of failures, so that the page fits in a comment on a pull request
 
 
 def _few(reasons: list[str]) -> list[str]:
-    return reasons[:_REASONS] + [f"and {len(reasons) - _REASONS} more"] * (len(reasons) > _REASONS)
+    return reasons[:_REASONS] + and_more(len(reasons), _REASONS)
 
 
 def terminal(report: Report) -> Iterator[RenderableType]:

@@ -16,6 +16,7 @@ from spangate.collector.values import MAX_DEPTH
 from spangate.config_file import M, Place, explained, line_of, located, parse_yaml, read_bytes, repeated_keys
 from spangate.scorer.arguments import Spelt, fraction
 from spangate.scorer.suite import Suite
+from spangate.wording import and_more
 
 MAX_VALUES = 5_000_000  # in one file, once YAML's aliases are followed
 _SHOWN = 20  # mistakes
@@ -75,7 +76,7 @@ class Document(NamedTuple):
         for place, what in found[:_SHOWN]:
             line = f":{line_of(root, place)}" if root and place else ""
             lines.append(f"{self.path}{line}: {self._named(place, what)}")
-        return InputError("\n".join(lines + [f"and {len(found) - _SHOWN} more"] * (len(found) > _SHOWN)))
+        return InputError("\n".join(lines + and_more(len(found), _SHOWN)))
 
     def _named(self, place: Place, what: str) -> str:
         if len(place) > 1 and place[0] in ("cases", "runs") and isinstance(place[1], int):

@@ -7,6 +7,7 @@ import typer
 
 from spangate.cli.options import AsJson, ConfigPath, Judgments, PlainAgent
 from spangate.collector.errors import InputError
+from spangate.wording import and_more
 
 if TYPE_CHECKING:
     from spangate.runs_file import Runs
@@ -101,8 +102,7 @@ def _runs(path: Path, suite: "Suite", policy: "Policy", agent: str | None, trial
 
     runs = load_runs(path, policy, suite, agent)
     if mistakes := [printable(f"{path}: {why}") for why in unusable(suite, runs.tasks, policy, trials)]:
-        more = [f"and {len(mistakes) - _SHOWN} more"] * (len(mistakes) > _SHOWN)
-        raise InputError("\n".join(mistakes[:_SHOWN] + more))
+        raise InputError("\n".join(mistakes[:_SHOWN] + and_more(len(mistakes), _SHOWN)))
     return runs
 
 

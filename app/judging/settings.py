@@ -10,6 +10,7 @@ from spangate.collector.errors import InputError
 from spangate.gate.triggers.settings import Url
 from spangate.scorer.fields import Name, Section
 from spangate.scorer.judges.method import Method
+from spangate.wording import the_extra
 
 if TYPE_CHECKING:
     from spangate.scorer.judges.client import Endpoint
@@ -40,10 +41,7 @@ class Judge(Method):
     def check(self) -> None:
         """Raises InputError if this machine cannot ask the judge."""
         if find_spec("openai") is None:
-            raise InputError(
-                "judges need the extra `judge`: run pip install '/path/to/spangate[judge]', "
-                "with the path of the project's folder"
-            )
+            raise InputError(f"judges need {the_extra('judge')}")
         if not (self.base_url and self.model):
             raise InputError("give --base-url and --model, or judge.base_url and judge.model in the config")
         self._key()

@@ -47,10 +47,3 @@ def function_at(reference: str, around: Surroundings) -> Callable[..., Any]:
     if not callable(found):
         raise InputError(f"{reference} is not a function")
     return found
-
-
-def needs_extra(what: str, extra: str) -> InputError:
-    return InputError(
-        f"{what} needs the extra `{extra}`: run pip install '/path/to/spangate[{extra}]', "
-        "with the path of the project's folder"
-    )

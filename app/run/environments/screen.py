@@ -15,9 +15,10 @@ from pydantic import Field
 
 from spangate.collector.errors import InputError
 from spangate.run import Environment, ToolError
-from spangate.run.environments.base import Settings, Surroundings, function_at, needs_extra
+from spangate.run.environments.base import Settings, Surroundings, function_at
 from spangate.scorer.fields import Name
 from spangate.scorer.suite import Case
+from spangate.wording import the_extra
 
 if TYPE_CHECKING:
     from playwright.sync_api import Page
@@ -38,7 +39,7 @@ class ScreenSettings(Settings):
 
     def prepare(self, case: Case, around: Surroundings) -> Callable[[], Environment]:
         if importlib.util.find_spec("playwright") is None:
-            raise needs_extra("the screen environment", "browser")
+            raise InputError(f"the screen environment needs {the_extra('browser')}")
         names = [around.browser] if around.browser else _BROWSERS
         if not (browser := next(filter(None, map(shutil.which, names)), None)):
             raise InputError(f"cannot find {names[0]}; install it, or give its path with --browser")

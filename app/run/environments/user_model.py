@@ -9,7 +9,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from spangate.collector.errors import InputError
 from spangate.gate.triggers.settings import Url
-from spangate.run.environments.base import Chat, needs_extra
+from spangate.run.environments.base import Chat
+from spangate.wording import the_extra
 
 KEY_VARIABLE = "SPANGATE_USER_KEY"
 _TIMEOUT = 120  # seconds for one reply
@@ -18,7 +19,7 @@ _RETRIES = 2
 
 def chat_with(base_url: str, model: str) -> Chat:
     if find_spec("openai") is None:
-        raise needs_extra("a model that plays the user", "judge")
+        raise InputError(f"a model that plays the user needs {the_extra('judge')}")
     from spangate.scorer.judges.chat import Failure
     from spangate.scorer.judges.client import Endpoint
 
