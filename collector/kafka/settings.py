@@ -14,9 +14,9 @@ _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
-def client_options(bootstrap: str, environ: Mapping[str, str] = os.environ) -> dict[str, Any]:
+def client_options(bootstrap: str) -> dict[str, Any]:
     """Keyword arguments for any kafka-python client."""
-    given = {key.removeprefix(_PREFIX): v for key, v in environ.items() if key.startswith(_PREFIX) and v}
+    given = {key.removeprefix(_PREFIX): v for key, v in os.environ.items() if key.startswith(_PREFIX) and v}
     protocol = _choice(given, "SECURITY_PROTOCOL", _PROTOCOLS)
     servers = [server.strip() for server in bootstrap.split(",")]
     if not all(server and "/" not in server and "@" not in server for server in servers):

@@ -38,13 +38,13 @@ def pass_at_k(cases: Sequence[Tally], k: int) -> float | None:
     return None if all_fail is None else 1 - all_fail
 
 
-def success_interval(cases: Sequence[Tally], alpha: float = 0.05) -> tuple[float, float] | None:
-    """Wilson's interval for pass^1, with a case as the unit, since its trials are not independent.
+def success_interval(cases: Sequence[Tally]) -> tuple[float, float] | None:
+    """Wilson's 95% interval for pass^1, with a case as the unit, since its trials are not independent.
 
     A case's rate varies no more than a single trial does, so with repeated trials it errs on the wide side.
     """
     rates = [successes / trials for successes, trials in cases if trials]
-    return interval(math.fsum(rates), len(rates), alpha)
+    return interval(math.fsum(rates), len(rates), alpha=0.05)
 
 
 def paired(baseline: Sequence[Tally], candidate: Sequence[Tally]) -> Paired | None:
