@@ -1,6 +1,5 @@
 import codecs
 import json
-import re
 
 import pytest
 
@@ -166,10 +165,16 @@ def test_the_page_is_one_file_with_charts_and_its_text_stays_text(marked_up, pag
     assert page.locator("svg[aria-label^='Runs by']").count() == 2
 
 
-def test_the_example_of_another_benchmark_in_the_docs(tmp_path):
-    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / "reports.md").read_text(), re.S)
-    write(tmp_path, {"r.json": blocks[-2], "s.yaml": blocks[-1]})
-    tasks = result(tmp_path / "r.json", suites=[tmp_path / "s.yaml"])["tasks"]
+def test_a_benchmark_with_no_importer(tmp_path):
+    calls = [{"name": "read_mail", "args": {}}, {"name": "send_mail", "args": {}}]
+    given = runs(
+        {"id": "q1", "result": "17", "success": True, "cost_microusd": 2100},
+        {"id": "q2", "calls": calls},
+        {"id": "q3", "status": "unknown"},
+    )
+    cases = suite({"id": "q1"}, {"id": "q2", "allowed_tools": ["read_mail"]}, {"id": "q3"})
+    write(tmp_path, {"r.json": json.dumps(given), "s.json": json.dumps(cases)})
+    tasks = result(tmp_path / "r.json", suites=[tmp_path / "s.json"])["tasks"]
     assert [(task["success"], task["critical"]) for task in tasks] == [
         (True, False),
         (False, True),

@@ -35,7 +35,7 @@ class Prometheus:
         self._folder.mkdir(parents=True, exist_ok=True)
         self._ports = ports
         config = yaml.safe_load((SHIPPED / "prometheus.yaml").read_text())
-        # A scrape times out after one interval, so a shorter one fails on a busy machine.
+        # A scrape times out after one interval, so a shorter one would lose scrapes.
         config["global"] = {"scrape_interval": "2s", "evaluation_interval": "1s"}
         config["rule_files"] = [str(SHIPPED / name) for name in config["rule_files"]]
         (job,) = config["scrape_configs"]
