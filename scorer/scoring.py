@@ -89,12 +89,17 @@ def score(task: Trajectory, policy: Policy, state: State, settled: float = math.
     )
 
 
+def final_verdict(task: Trajectory, policy: Policy) -> Verdict:
+    """Of a task to which no span will be added."""
+    return score(task, policy, final_state(task, policy))
+
+
 def score_recording(events: Iterable[Event], policy: Policy) -> Iterator[tuple[Trajectory, Verdict]]:
     """Every task of a recording, to which no span will be added, in start order."""
     tasks = group(events)
     for task_id in sorted(tasks, key=lambda key: (min(event.start for event in tasks[key]), key)):
         if task := assemble(task_id, tasks.pop(task_id), policy.services):
-            yield task, score(task, policy, final_state(task, policy))
+            yield task, final_verdict(task, policy)
 
 
 def _call_findings(task: Trajectory, agent: AgentPolicy, policy: Policy, settled: float) -> list[Finding]:

@@ -13,7 +13,7 @@ from spangate.scorer.judges.dossier import Dossier, dossier_of
 from spangate.scorer.judges.hearing import Hearing
 from spangate.scorer.judges.judgment import Judgment
 from spangate.scorer.policy import Policy
-from spangate.scorer.scoring import Verdict, final_state, score
+from spangate.scorer.scoring import Verdict, final_verdict
 
 Prepared = tuple[Trajectory, Dossier]
 
@@ -23,7 +23,7 @@ def read_tasks(paths: list[Path], policy: Policy, agent: str | None = None) -> l
     plain = [path for path in paths if is_plain(path)]
     recorded = [path for path in paths if path not in plain]
     tasks = [task for path in plain for task in load_runs(path, policy, policy.cases, agent).tasks]
-    scored = [(task, score(task, policy, final_state(task, policy))) for task in tasks]
+    scored = [(task, final_verdict(task, policy)) for task in tasks]
     scored += score_files(recorded, policy) if recorded else []
     return [prepared(task, verdict, policy) for task, verdict in scored]
 

@@ -17,7 +17,7 @@ from spangate.scorer.cases import match_case
 from spangate.scorer.judges.dossier import dossier_of
 from spangate.scorer.judges.judgment import Judgment
 from spangate.scorer.policy import Policy
-from spangate.scorer.scoring import Verdict, final_state, score, score_recording
+from spangate.scorer.scoring import Verdict, final_verdict, score_recording
 from spangate.scorer.suite import Case, Suite
 from spangate.suite_file import load_suite, read_document
 
@@ -82,11 +82,7 @@ def _runs(
             named = _suite_of_plain(path, suites)
             rules = policies[name := named.name if named else ""]
             for task in load_runs(path, policy, named.suite if named else None).tasks:
-                yield (
-                    number,
-                    name,
-                    _run(task, score(task, rules, final_state(task, rules)), rules, Marks(), True),
-                )
+                yield number, name, _run(task, final_verdict(task, rules), rules, Marks(), True)
         else:
             events = _events(path, reader, warn)
             believe_harness(events, policy.services.gateways)

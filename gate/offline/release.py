@@ -11,7 +11,7 @@ from spangate.gate.estimates import percent, points
 from spangate.gate.offline import trials
 from spangate.gate.offline.trials import Tally
 from spangate.scorer.policy import Policy
-from spangate.scorer.scoring import Verdict, final_state, score
+from spangate.scorer.scoring import Verdict, final_verdict
 from spangate.scorer.suite import Case, Suite
 
 Report = dict[str, Any]
@@ -77,7 +77,7 @@ def score_runs(suite: Suite, tasks: list[Trajectory], policy: Policy) -> list[Sc
     policy = policy.with_suite(suite)
     cases = {case.id: Scored(case, []) for case in suite.cases}
     for task in tasks:
-        cases[task.case or ""].verdicts.append(score(task, policy, final_state(task, policy)))
+        cases[task.case or ""].verdicts.append(final_verdict(task, policy))
     return list(cases.values())
 
 
