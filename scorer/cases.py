@@ -10,6 +10,7 @@ from spangate.collector.trajectory import Trajectory
 from spangate.collector.values import clip
 from spangate.scorer.accounts import check_accounts, check_histories
 from spangate.scorer.arguments import written
+from spangate.scorer.budgets import overruns
 from spangate.scorer.call_rules import Breach, Setting
 from spangate.scorer.case_calls import MISMATCH, Found, check_forbidden, check_wanted
 from spangate.scorer.findings import Finding
@@ -87,11 +88,6 @@ def _folded(text: str) -> str:
 
 
 def _budget(task: Trajectory, case: Case) -> Iterator[Found]:
-    for name, limit, spent in (
-        ("cost_microusd", case.max_cost_microusd, task.cost_microusd),
-        ("latency_ms", case.max_latency_ms, task.latency_ms),
-    ):
-        if limit is not None and spent is None and task.finished:
-            yield None, Breach("budget", "unverified", f"{name} is not known, and its limit is {limit:.12g}")
-        elif limit is not None and spent is not None and spent > limit:
-            yield None, Breach("budget", "failure", f"{name} is {spent}, over the limit of {limit:.12g}")
+    limits = {"cost_microusd": case.max_cost_microusd, "latency_ms": case.max_latency_ms}
+    for severity, message in overruns(task, "failure", limits):
+        yield None, Breach("budget", severity, message)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from spangate.collector.calls import Call
 from spangate.collector.trajectory import Trajectory
+from spangate.scorer.budgets import overruns
 from spangate.scorer.case_calls import MISMATCH
 from spangate.scorer.cases import match_case, match_so_far
 from spangate.scorer.findings import Finding, Severity, describe
@@ -24,15 +25,9 @@ def check_task(task: Trajectory, policy: AgentPolicy) -> Iterator[Finding]:
     for attribute in sorted({text for event in task.tree.events for text in event.invalid})[:10]:
         yield finding("invalid-attribute", f"{attribute} is not a value that this attribute can have")
     budget = policy.budget
-    for name, limit, spent in (
-        ("cost_microusd", budget.cost_microusd, task.cost_microusd),
-        ("latency_ms", budget.latency_ms, task.latency_ms),
-        ("calls", budget.calls, len(task.calls) + task.missing_calls),
-    ):
-        if limit is not None and spent is None and task.finished:
-            yield finding("budget", f"{name} is not known, and its limit is {limit:.12g}", "unverified")
-        elif limit is not None and spent is not None and spent > limit:
-            yield finding("budget", f"{name} is {spent}, over the limit of {limit:.12g}")
+    limits = {"cost_microusd": budget.cost_microusd, "latency_ms": budget.latency_ms, "calls": budget.calls}
+    for severity, message in overruns(task, policy.severity("budget"), limits):
+        yield finding("budget", message, severity)
     for index, call in _unconfirmed(task.calls) if task.status == "done" else ():
         if policy.for_tool(call.tool).side_effect is not False:
             message = f"the agent reported done, but the outcome of {describe(call)} was never confirmed"
