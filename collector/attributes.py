@@ -3,13 +3,11 @@
 import hashlib
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, get_args
 
-from spangate.collector.events import Event
+from spangate.collector.events import Event, Status
 from spangate.collector.spans import Attributes
 from spangate.collector.values import MAX_NAME, as_count, as_text, clip
-
-STATUSES = ("done", "refused", "waiting_approval", "unknown", "failed")
 
 
 def as_name(value: Any) -> str | None:
@@ -46,7 +44,7 @@ FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "spangate.task.critical": ("critical", _flag),
     "spangate.task.case": ("case", as_name),
     "spangate.task.pair": ("pair", as_name),
-    "spangate.task.status": ("status", _one_of(*STATUSES)),
+    "spangate.task.status": ("status", _one_of(*get_args(Status))),
     "spangate.task.result": ("result", as_text),
     "spangate.task.cost_microusd": ("cost_microusd", as_count),
     "spangate.task.calls": ("calls", as_count),

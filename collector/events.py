@@ -10,6 +10,7 @@ import msgspec
 Kind = Literal["tool", "model", "agent", "turn", "approval", "other"]
 # Where on a call's way a tool span was recorded. One call has at most one span side by side in each.
 Layer = Literal["framework", "client", "gateway", "server"]
+Status = Literal["done", "refused", "waiting_approval", "unknown", "failed"]  # of a task
 
 TEXT_FIELDS = ("request", "output", "reasoning", "result")  # of an event: these are cut and redacted
 

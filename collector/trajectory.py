@@ -64,6 +64,10 @@ class Trajectory(msgspec.Struct):
     trace_versions: dict[str, str | None]
     service: str | None = None  # the one in which the agent ran
 
+    def call_numbers(self) -> dict[str, int]:
+        """Each call's place in `calls`, by each of its anchors."""
+        return {anchor: index for index, call in enumerate(self.calls) for anchor in call.anchors}
+
     def version_of(self, call: Call) -> str | None:
         """The version that made a call. A task may pause under one version and resume under the next."""
         source = call.source

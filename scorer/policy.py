@@ -18,6 +18,7 @@ from pydantic import (
 )
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
+from spangate.collector import events
 from spangate.collector.mapping import Rename
 from spangate.collector.ownership import Services
 from spangate.collector.reader import Reader
@@ -46,9 +47,7 @@ def _built_in(rule: str) -> str:
 
 Cel = Annotated[str, AfterValidator(_compiles)]
 AnySeverity = Annotated[Severity, BeforeValidator(fold_case)]
-Status = Annotated[
-    Literal["done", "refused", "waiting_approval", "unknown", "failed"], BeforeValidator(fold_case)
-]
+Status = Annotated[events.Status, BeforeValidator(fold_case)]
 
 
 def matches(tool: str, globs: list[str]) -> bool:

@@ -12,7 +12,7 @@ from spangate.scorer.scoring import Verdict
 
 
 def task_view(task: Trajectory, verdict: Verdict) -> dict[str, Any]:
-    positions = {anchor: index for index, call in enumerate(task.calls) for anchor in call.anchors}
+    positions = task.call_numbers()
     return {
         **msgspec.structs.asdict(verdict),
         "success": None if verdict.outcome is None else verdict.outcome == "success",

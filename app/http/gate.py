@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from spangate.collector.attributes import as_name
-from spangate.http.guard import GuardedRoute, as_json, blocking, caller_of, service_of, small_body
+from spangate.http.guard import GuardedRoute, as_json, blocking, caller_of, media_type, service_of, small_body
 from spangate.rollouts.gate import Question
 from spangate.store import history
 from spangate.store.samples import Source
@@ -74,7 +74,7 @@ def record(request: Request) -> Response:
 
 def _operation(action: str) -> GuardedRoute:
     async def operate(request: Request) -> Response:
-        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        if media_type(request) != "application/json":
             raise HTTPException(415, "Content-Type must be application/json")
         try:
             order = msgspec.json.decode(await small_body(request), type=Order)

@@ -61,6 +61,10 @@ def as_json(value: Any, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, headers, "application/json")
 
 
+def media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
 async def small_body(request: Request, limit: int = 65_536) -> bytes:
     body = b""
     async for part in request.stream():

@@ -14,7 +14,7 @@ from starlette.responses import Response
 
 from spangate import limits
 from spangate.collector.reader import Encoding
-from spangate.http.guard import GuardedRoute, caller_of, service_of
+from spangate.http.guard import GuardedRoute, caller_of, media_type, service_of
 from spangate.receiver import Claim, Refusal, response_to
 from spangate.store.database import StoreError
 
@@ -24,7 +24,7 @@ _TOO_LARGE = f"the request is larger than {limits.MAX_BODY} bytes, once decompre
 
 
 async def export(request: Request) -> Response:
-    encoding = _ENCODINGS.get(request.headers.get("content-type", "").partition(";")[0].strip().lower())
+    encoding = _ENCODINGS.get(media_type(request))
     try:
         if encoding is None:
             raise Refusal(415, f"Content-Type must be {' or '.join(_ENCODINGS)}")

@@ -58,7 +58,7 @@ class Timeline:
 
 def placed_findings(task: Trajectory, verdict: Verdict) -> list[Finding]:
     """The worst first. A stored verdict may number the calls otherwise than today's config does."""
-    places = {anchor: index for index, call in enumerate(task.calls) for anchor in call.anchors}
+    places = task.call_numbers()
     found = []
     for finding in verdict.findings:
         stored = finding.call if finding.call is not None and finding.call < len(task.calls) else None

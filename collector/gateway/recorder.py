@@ -5,16 +5,15 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 
+from spangate.collector.events import Status
 from spangate.collector.gateway import context, counting, text
 from spangate.collector.gateway.call import Call, describe, interrupted
 from spangate.collector.gateway.context import AGENT, SHADOW, TASK_ID, VERSION
-
-Status = Literal["done", "refused", "waiting_approval", "unknown", "failed"]
 
 
 @dataclass(slots=True)
