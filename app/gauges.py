@@ -71,11 +71,7 @@ class Gauges(Collector):
 def _watched(db: Session) -> list[Question]:
     rows = [row for agent in rollouts.watched_agents(db) for row in rollouts.watched(db, agent)]
     rows.sort(key=lambda row: row.asked_at, reverse=True)
-    # Naming the candidate itself asks about it alone, also where its rollout has a baseline of its own.
-    return [
-        Question(row.source, row.baseline or (None if row.shadow else row.version))
-        for row in rows[:MAX_COMPARISONS]
-    ]
+    return [Question(row.source, row.asked_as) for row in rows[:MAX_COMPARISONS]]
 
 
 def _comparisons(answers: list[tuple[Question, dict[str, Any]]]) -> list[Metric]:

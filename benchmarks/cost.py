@@ -1,9 +1,10 @@
 """CPU per span, beside the least that any reader of the same bytes must spend."""
 
+import gc
 import json
 import signal
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 from kafka import KafkaConsumer, TopicPartition
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -18,6 +19,17 @@ from support.waiting import wait_for
 TASKS = 20_000
 
 
+@contextmanager
+def uncollected():
+    """The baselines are not to pay for looking through this process's other objects."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@uncollected()
 def bare_loop(broker, topic, count):
     """Fetch each record, parse it, and make a dict of each span's attributes. Nothing else."""
     options = {"auto_offset_reset": "earliest", "enable_auto_commit": False, "metrics_enabled": False}
@@ -71,8 +83,9 @@ def http(folder):
     bodies, spans = requests(tasks(TASKS), 512)  # the SDKs' default batch
     ours = over_http(folder, bodies, TASKS)
     began = time.process_time()
-    for body in bodies:
-        json.loads(body)
+    with uncollected():
+        for body in bodies:
+            json.loads(body)
     print(f"{spans} spans as OTLP/JSON, 512 a request, from HTTP to stored verdicts")
     compare(spans, ours, "json.loads", time.process_time() - began)
 

@@ -28,6 +28,9 @@ def installed(name, version):
 
 def agentevals(folder):
     bodies, spans = requests(tasks(TASKS), 512)
+    # It holds 100 sessions, and makes one of each trace that names none.
+    named = b'"resource":{"attributes":[{"key":"agentevals.session_name","value":{"stringValue":"s%d"}},'
+    bodies = [body.replace(b'"resource":{"attributes":[', named % n) for n, body in enumerate(bodies)]
     ours, port = over_http(folder, bodies, TASKS), free_port()
     ports = {
         "--port": free_port(),

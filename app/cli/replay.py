@@ -73,7 +73,7 @@ def _to_kafka(destination: str, records: Iterator["Record"]) -> None:
 
     from spangate.collector.kafka.producer import open_producer
 
-    bootstrap, _, topic = destination.partition("/")
+    bootstrap, _, topic = destination.rstrip("/").partition("/")
     try:
         producer = open_producer(bootstrap)
         try:

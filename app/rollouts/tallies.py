@@ -104,8 +104,7 @@ def _new_tally(db: Session, config: Config, rollout: Rollout, baseline: str) -> 
     _, policy_since = workers.policy(db, rollout.agent)
     starts = {"candidate": (rollout.source, rollout.opened_at or 0.0)}
     if baseline:
-        # Exporters batch, so a baseline task that arrived just before the candidate's first ran beside it.
-        since = rollout.opened_at or rollout.first_seen - config.tasks.settle
+        since = rollout.baseline_since(config.tasks.settle)
         starts["baseline"] = (Source(rollout.agent, baseline, False), since)
     arms = [
         Arm(name, source, since, samples.last_position_before(db, source, since))  # type: ignore[arg-type]

@@ -1,12 +1,8 @@
 """The newest rows of what grows without bound. Each query reads no more than its limit."""
 
-import msgspec
-
 from spangate.gate.sample import Sample
 from spangate.store.database import Session
-from spangate.store.samples import Source
-
-_SAMPLE = msgspec.msgpack.Decoder(Sample)
+from spangate.store.samples import Source, decode_sample
 
 
 def samples(db: Session, source: Source, limit: int, before: int = 2**62) -> list[Sample]:
@@ -16,7 +12,7 @@ def samples(db: Session, source: Source, limit: int, before: int = 2**62) -> lis
         " ORDER BY position DESC LIMIT ?",
         *(source.agent, source.version, int(source.shadow), before, limit),
     )
-    return [_SAMPLE.decode(row[0]) for row in reversed(rows)]
+    return [decode_sample(row[0]) for row in reversed(rows)]
 
 
 def latched_versions(db: Session, limit: int) -> list[tuple[str, str]]:

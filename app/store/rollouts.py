@@ -25,6 +25,10 @@ class Rollout(msgspec.Struct):
     def began(self) -> float:
         return self.opened_at or self.first_seen
 
+    def baseline_since(self, settle: float) -> float:
+        """Exporters batch, so a baseline task that arrived just before the candidate's first ran beside it."""
+        return self.opened_at or self.first_seen - settle
+
 
 class ComparisonRow(msgspec.Struct):
     agent: str
@@ -35,6 +39,11 @@ class ComparisonRow(msgspec.Struct):
     promoted: str | None = None
     halt: str | None = None
     tally: bytes | None = None
+
+    @property
+    def asked_as(self) -> str | None:
+        """The baseline to name in a question about it. Naming the candidate twice means none."""
+        return self.baseline or (None if self.shadow else self.version)
 
     @property
     def source(self) -> Source:

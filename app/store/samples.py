@@ -9,7 +9,7 @@ from spangate.gate.sample import Sample
 from spangate.store.database import Session
 from spangate.store.tasks import encode
 
-_SAMPLE = msgspec.msgpack.Decoder(Sample)
+decode_sample = msgspec.msgpack.Decoder(Sample).decode
 
 
 class Source(NamedTuple):
@@ -38,7 +38,7 @@ class Counted(msgspec.Struct, frozen=True, gc=False):
 
 def _find(db: Session, where: str, *values: object) -> list[Counted]:
     rows = db.all(f"SELECT {', '.join(Counted.__struct_fields__)} FROM samples WHERE {where}", *values)
-    return [Counted(*row[:-1], _SAMPLE.decode(row[-1])) for row in rows]  # type: ignore[call-arg]
+    return [Counted(*row[:-1], decode_sample(row[-1])) for row in rows]  # type: ignore[call-arg]
 
 
 def at(db: Session, positions: list[int]) -> list[Counted]:

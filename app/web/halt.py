@@ -16,7 +16,6 @@ from spangate.store.rollouts import ComparisonRow
 from spangate.store.samples import Source
 from spangate.task_reader import find_task
 from spangate.web import links
-from spangate.web.standing import baseline_of
 from spangate.web.timeline import placed_findings, worst_call
 
 _LOOKED_AT = 20
@@ -53,7 +52,7 @@ def halted_question(db: Session, agent: str, version: str) -> tuple[Question, Co
     live, shadow = Source(agent, version, False), Source(agent, version, True)
     for row in rollouts.comparisons_of(db, live) + rollouts.comparisons_of(db, shadow):
         if row.halt:
-            return Question(row.source, baseline_of(row)), row
+            return Question(row.source, row.asked_as), row
     return Question(shadow if not rollouts.get(db, live) and rollouts.get(db, shadow) else live), None
 
 

@@ -19,7 +19,7 @@ from spangate.store.sources import Unreadable
 from spangate.web import links
 from spangate.web.halt import halted_question, latest_message, standing_halt
 from spangate.web.render import render
-from spangate.web.standing import baseline_of, stand
+from spangate.web.standing import stand
 
 MOST_ROLLOUTS = 100
 MOST_TASKS = 500  # of a rollout for which the gate keeps no totals
@@ -90,7 +90,7 @@ def _by_agent(config: Config, known: list[Rollout], halted: set[tuple[str, str]]
 def _question(db: Session, rollout: Rollout) -> Question:
     """A halted comparison, else the one last asked about."""
     rows = sorted(rollouts.comparisons_of(db, rollout.source), key=lambda row: row.halt is None)
-    return Question(rollout.source, baseline_of(rows[0]) if rows else None)
+    return Question(rollout.source, rows[0].asked_as if rows else None)
 
 
 def _stops(db: Session, halted: set[tuple[str, str]]) -> list[Stop]:

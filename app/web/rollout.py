@@ -16,7 +16,7 @@ from spangate.store import history, rollouts
 from spangate.web import links
 from spangate.web.charts import charts
 from spangate.web.render import render
-from spangate.web.standing import baseline_of, stand
+from spangate.web.standing import stand
 
 MOST_TASKS = 5000  # of each arm
 _MOST_HISTORY = 50
@@ -46,7 +46,7 @@ def rollout_page(request: Request) -> Response:
         raise HTTPException(
             404, f"no task of version “{source.version}” of “{source.agent}” has arrived{known}"
         )
-    baseline = baseline or (baseline_of(compared[0]) if compared else None)
+    baseline = baseline or (compared[0].asked_as if compared else None)
     standing = stand(service, Question(source, baseline), MOST_TASKS, with_window=True)
     gate = service.config.of(source.agent).gate
     success, latency = charts(standing.window.arms, gate)
@@ -63,7 +63,7 @@ def rollout_page(request: Request) -> Response:
         most_history=_MOST_HISTORY,
         asked_baseline=baseline,
         halted_elsewhere=[
-            (row.baseline, baseline_of(row))
+            (row.baseline, row.asked_as)
             for row in compared
             if row.halt and row.baseline != (standing.baseline or "")
         ],

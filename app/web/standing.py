@@ -35,11 +35,6 @@ class Standing(NamedTuple):
     window: Window
 
 
-def baseline_of(row: ComparisonRow) -> str | None:
-    """How to ask about this comparison. Naming the candidate twice means no baseline."""
-    return row.baseline or (None if row.shadow else row.version)
-
-
 def stand(service: Service, question: Question, most: int, with_window: bool = False) -> Standing:
     """Reads at most `most` tasks of each arm."""
     source, config = question.source, service.config
@@ -64,7 +59,7 @@ def _starts(config: Config, rollout: Rollout, row: ComparisonRow | None) -> dict
     """From when each arm's tasks belong to the rollout."""
     starts: dict[Arm, float] = {
         "candidate": rollout.opened_at or 0,
-        "baseline": rollout.opened_at or rollout.first_seen - config.tasks.settle,
+        "baseline": rollout.baseline_since(config.tasks.settle),
     }
     return (
         starts | {arm.name: arm.since for arm in decode_tally(row.tally).arms}
