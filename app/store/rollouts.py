@@ -26,7 +26,7 @@ class Rollout(msgspec.Struct):
         return self.opened_at or self.first_seen
 
     def baseline_since(self, settle: float) -> float:
-        """Exporters batch, so a baseline task that arrived just before the candidate's first ran beside it."""
+        """Exporters batch, so a baseline task that came just before the candidate's first ran beside it."""
         return self.opened_at or self.first_seen - settle
 
 
