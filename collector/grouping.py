@@ -26,19 +26,27 @@ def home(trace: str, named: Collection[str]) -> str:
     return next(iter(named)) if len(named) == 1 else trace
 
 
-def group(events: Iterable[Event]) -> dict[str, list[Event]]:
-    """All events by task id."""
-    tasks: dict[str, list[Event]] = defaultdict(list)
+def sort_out(
+    events: Iterable[Event],
+) -> tuple[dict[str, list[Event]], dict[str, list[Event]], dict[str, set[str]]]:
+    """The events that name a task, by task; the others, by trace; and the tasks that each trace names."""
+    named: dict[str, list[Event]] = defaultdict(list)
     unnamed: dict[str, list[Event]] = defaultdict(list)
-    named: dict[str, set[str]] = defaultdict(set)
+    names: dict[str, set[str]] = defaultdict(set)
     for event in events:
         if task := named_task(event):
-            tasks[task].append(event)
-            named[trace_key(event)].add(task)
+            named[task].append(event)
+            names[trace_key(event)].add(task)
         else:
             unnamed[trace_key(event)].append(event)
+    return named, unnamed, names
+
+
+def group(events: Iterable[Event]) -> dict[str, list[Event]]:
+    """All events by task id."""
+    tasks, unnamed, names = sort_out(events)
     for trace, rest in unnamed.items():
-        tasks[home(trace, named[trace])] += rest
+        tasks.setdefault(home(trace, names.get(trace, ())), []).extend(rest)
     return tasks
 
 

@@ -75,10 +75,8 @@ class Engine:
             due = tasks.lock_due(step.db, step.horizon, _CLOSE_AT_ONCE)
             before = accumulate((row.spans for row in due), initial=0)
             rows = [row for row, spans in zip(due, before, strict=False) if spans < _SPANS_AT_ONCE]
-            more, live = (
-                len(due) == _CLOSE_AT_ONCE or len(rows) < len(due),
-                [row for row in rows if row.state],
-            )
+            more = len(due) == _CLOSE_AT_ONCE or len(rows) < len(due)
+            live = [row for row in rows if row.state]
             if others := [row.position for row in rows if not row.state]:
                 tasks.delete(step.db, others)
             events = tasks.load_events(step.db, [row.position for row in live])
@@ -101,7 +99,7 @@ class Engine:
         with self._database.read() as db:
             agents = set(rollouts.watched_agents(db))
         if agents:
-            self._run(lambda step: self._finish(step, agents))
+            self._run(lambda step: step.watched.update(agents))
 
     def _run(self, work: Callable[[Step], None]) -> None:
         def attempt(db: Session) -> Report:
@@ -110,7 +108,7 @@ class Engine:
             tried.append(True)
             step = Step(db, self.config, self._clock(), self._horizon, self._known)
             work(step)
-            self._finish(step, set())
+            self._finish(step)
             return step.report
 
         tried: list[bool] = []
@@ -122,12 +120,13 @@ class Engine:
         self._known |= report.sighted.keys()
         self._tell(report)
 
-    def _finish(self, step: Step, watched: set[str]) -> None:
+    def _finish(self, step: Step) -> None:
         """The part of a transaction that workers take turns at, agent by agent."""
         db = step.db
         revised = [row.position for row, _ in step.counted]
         before = samples.at(db, revised) if revised else []
-        recount = {c.agent for c in before} | {v.agent for _, v in step.counted if v and v.agent} | watched
+        recount = {c.agent for c in before} | {v.agent for _, v in step.counted if v and v.agent}
+        recount |= step.watched
         new = {source: at for source, at in step.report.sighted.items() if source not in self._known}
         flagged = {verdict.agent or "" for _, verdict in step.flagged}
         rollouts.lock_agents(db, recount | flagged | {source.agent for source in new})

@@ -1,13 +1,12 @@
 """Storing a batch of events with their tasks, and judging at once what cannot wait."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 import msgspec
 
 from spangate import limits
 from spangate.collector.events import Event
-from spangate.collector.grouping import home, named_task, shows_task, trace_key
+from spangate.collector.grouping import home, shows_task, sort_out
 from spangate.pipeline.judge import judge, schedule
 from spangate.pipeline.memory import Memory, OpenTask
 from spangate.pipeline.step import Step
@@ -22,15 +21,7 @@ _RESERVE = 1000  # spans past the limit, for those that matter most
 
 def take_in(step: Step, memory: Memory, events: Iterable[Event]) -> None:
     # 1. Sort the events by the task that they name, or else by their trace.
-    named: dict[str, list[Event]] = defaultdict(list)
-    unnamed: dict[str, list[Event]] = defaultdict(list)
-    names: dict[str, set[str]] = defaultdict(set)
-    for event in events:
-        if task_id := named_task(event):
-            named[task_id].append(event)
-            names[trace_key(event)].add(task_id)
-        else:
-            unnamed[trace_key(event)].append(event)
+    named, unnamed, names = sort_out(events)
     rows = tasks.lock(step.db, named.keys() | unnamed.keys() | names.keys(), step.now)
 
     # 2. Find the task of each trace's unnamed spans. New names may move the earlier ones.

@@ -21,7 +21,7 @@ _KEEP_OTHER_TRACES = 3600.0  # seconds at least, in case an agent's span is stil
 
 def schedule(row: TaskRow, timers: Timers) -> None:
     if row.state == "open":
-        closes = row.last_seen + (timers.settle if row.rooted else max(timers.idle, timers.settle))
+        closes = _closes_at(row, timers)
         row.due = closes if row.review is None else min(closes, row.review)
     elif row.state == "paused":
         row.due = row.last_seen + timers.approval_timeout
@@ -29,6 +29,10 @@ def schedule(row: TaskRow, timers: Timers) -> None:
         row.due = row.last_seen + max(timers.idle, _KEEP_OTHER_TRACES)
     else:
         row.due = None
+
+
+def _closes_at(row: TaskRow, timers: Timers) -> float:
+    return row.last_seen + (timers.settle if row.rooted else max(timers.idle, timers.settle))
 
 
 def judge(step: Step, row: TaskRow, events: list[Event], may_close: bool) -> None:
@@ -65,8 +69,7 @@ def _dissolve(step: Step, row: TaskRow) -> None:
 def _state(step: Step, row: TaskRow, task: Trajectory) -> State:
     timers = step.config.tasks
     row.rooted = int(task.finished)
-    quiet_for = timers.settle if task.finished else max(timers.idle, timers.settle)
-    if step.horizon < row.last_seen + quiet_for:
+    if step.horizon < _closes_at(row, timers):
         return "open"
     timed_out = step.horizon >= row.last_seen + timers.approval_timeout
     return "closed" if timed_out else final_state(task, step.config)

@@ -46,6 +46,7 @@ class Step:
     # Applied together at the end, under the lock of each agent. None is a task that turned out not to be one.
     flagged: list[tuple[TaskRow, Verdict]] = field(default_factory=list)
     counted: list[tuple[TaskRow, Verdict | None]] = field(default_factory=list)
+    watched: set[str] = field(default_factory=set)  # agents to decide on, even if no task has ended
 
     def sight(self, source: Source, first_seen: float) -> bool:
         """Note a task of this source. False if there is no room for one more agent or version."""
